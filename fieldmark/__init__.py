@@ -1,0 +1,41 @@
+"""Tell look-alike classes apart from photos and a field guide, with few photos of them or none."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from fieldmark.data.errors import InputError
+    from fieldmark.pipelines.add_classes import add_classes
+    from fieldmark.pipelines.build_embeddings import build_embeddings
+    from fieldmark.pipelines.embed import embed
+    from fieldmark.pipelines.evaluate import evaluate
+    from fieldmark.pipelines.neighbours import neighbours
+    from fieldmark.pipelines.query import Classifier, load, query
+    from fieldmark.pipelines.train import train
+
+__all__ = [
+    "Classifier",
+    "InputError",
+    "add_classes",
+    "build_embeddings",
+    "embed",
+    "evaluate",
+    "load",
+    "neighbours",
+    "query",
+    "train",
+]
+_HOMES = {"InputError": "data.errors", "Classifier": "pipelines.query", "load": "pipelines.query"}
+
+
+def __getattr__(name: str) -> Any:
+    # Each verb is imported on first use, so that `fieldmark --help` never waits for torch.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"fieldmark.{_HOMES.get(name, f'pipelines.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Class names, tables, photos, data set layouts, file formats and the cache."""

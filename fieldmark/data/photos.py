@@ -1,0 +1,143 @@
+"""Decoding photos, the same way for training and for querying."""
+
+import io
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from fieldmark.data.errors import InputError
+from fieldmark.data.files import walk
+
+Photo = str | os.PathLike[str] | Image.Image | np.ndarray
+
+MAX_PIXELS = 260_000_000
+# Pillow's own limit is below what 200-megapixel phones produce. It raises at twice this value.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+_FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000"]
+_RAW_SUFFIXES = {".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2"}
+_SIDECAR_SUFFIXES = {
+    *(".txt", ".csv", ".tsv", ".json", ".xml", ".xmp", ".md", ".yaml", ".yml", ".html", ".pdf", ".xlsx"),
+    *(".aae", ".ini", ".db", ".log", ".py", ".ipynb", ".zip", ".mov", ".mp4", ".npz", ".safetensors"),
+}
+_PLAIN_NOTES = {"readme", "license", "licence", "credits"}
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A photo that could not be used, and why."""
+
+    image: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"{self.image}: {self.error}"
+
+
+def may_be_photo(path: Path) -> bool:
+    """Pass all but notes and sidecar files, so that a photo with an odd name is tried and never lost."""
+    return path.suffix.lower() not in _SIDECAR_SUFFIXES and path.name.lower() not in _PLAIN_NOTES
+
+
+def find_photos(folder: Path) -> list[Path]:
+    return [path for path in walk(folder) if may_be_photo(path)]
+
+
+def load_photo(photo: Photo, *, size: int) -> np.ndarray:
+    """Give a photo's whole frame as (size, size, 3) bytes, upright and in RGB.
+
+    Raises:
+        InputError: with the cause, which the caller puts beside the photo's name.
+    """
+    try:
+        if isinstance(photo, Image.Image):
+            return _square(photo, size)
+        if isinstance(photo, np.ndarray):
+            return _square(_from_array(photo), size)
+        with _open(Path(photo)) as image:
+            # A JPEG decodes much faster at a reduced scale. Twice the size leaves the resize its detail.
+            image.draft(None, (2 * size, 2 * size))
+            return _square(image, size)
+    except InputError:
+        raise
+    except IsADirectoryError:
+        raise InputError("is a folder with no photos in it.") from None
+    except FileNotFoundError:
+        raise InputError("no such file. Check the spelling and the working folder.") from None
+    except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
+        raise InputError(f"cannot be read ({error}). Replace the file, or remove it.") from error
+
+
+@cache
+def _formats() -> list[str]:
+    with suppress(ImportError):
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        return [*_FORMATS, "HEIF"]
+    return _FORMATS
+
+
+def _open(path: Path) -> Image.Image:
+    if path.suffix.lower() in _RAW_SUFFIXES:
+        raise InputError("is a camera's raw file. Export it as JPEG.")
+    too_large = InputError(f"has over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.")
+    try:
+        image = Image.open(path, formats=_formats())
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        with path.open("rb") as file:
+            start = file.read(12)
+        if start[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1") and "HEIF" not in _formats():
+            raise InputError("is HEIC, which needs the 'heic' extra: pip install pillow-heif") from None
+        cause = "is not a photo in a known format (JPEG, PNG, WebP, AVIF, TIFF, ...)" if start else "is empty"
+        raise InputError(f"{cause}. Replace the file, or remove it.") from None
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise too_large
+    return image
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))):
+        raise InputError(f"has shape {pixels.shape}. Pass (height, width) or (height, width, 3 or 4).")
+    return Image.fromarray(_to_bytes(pixels))
+
+
+def _to_bytes(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype == np.uint8:
+        return pixels
+    brightest = pixels.max()
+    if not (pixels.min() >= 0 and brightest <= 65535):
+        raise InputError("has negative or undefined pixels. Pass values from 0 to 1, or from 0 to 255.")
+    if pixels.dtype.kind in "fb" and brightest <= 1:
+        white = 1
+    else:
+        white = 65535 if brightest > 255 or (pixels.dtype.kind, pixels.itemsize) == ("u", 2) else 255
+    return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
+
+
+def _square(image: Image.Image, size: int) -> np.ndarray:
+    upright = _to_rgb(ImageOps.exif_transpose(image))
+    return np.asarray(upright.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
+        return Image.fromarray(_to_bytes(np.asarray(image))).convert("RGB")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,90 @@
+"""Labelled vectors as CSV or npz, for other tools and from them."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from fieldmark.data.errors import InputError, listing
+from fieldmark.data.files import existing, replacing
+from fieldmark.data.grid import read_rows
+from fieldmark.data.names import NAME_HEADERS, name_key
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """Write a row in which a spreadsheet takes text for text, and never for a formula."""
+    line = io.StringIO()
+    safe = (f"'{c}" if isinstance(c, str) and c.lstrip(" ").startswith(_FORMULA_STARTS) else c for c in cells)
+    csv.writer(line).writerow(safe)
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def write_vectors(path: Path, label: str, names: Sequence[str], matrices: Mapping[str, np.ndarray]) -> None:
+    """Write a row per name. In a CSV file, a row of NaN becomes empty cells."""
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npz":
+            np.savez_compressed(file, allow_pickle=False, **{label: np.array(names)}, **matrices)
+            return
+        header = [f"{name}_{index}" for name, matrix in matrices.items() for index in range(matrix.shape[1])]
+        file.write(csv_line([label, *header]).encode())
+        for row, name in enumerate(names):
+            numbers = np.concatenate([matrix[row] for matrix in matrices.values()]).tolist()
+            cells = ",".join(f"{number:.7g}" for number in numbers).replace("nan", "")
+            file.write(f"{csv_line([name])[:-1]},{cells}\n".encode(errors="backslashreplace"))
+
+
+def read_vectors(path: Path, *, prefer: str) -> dict[str, np.ndarray]:
+    """Read a vector per class, leaving out classes with none. `prefer` picks among an npz file's matrices."""
+    names, matrix = _from_npz(path, prefer) if path.suffix.lower() == ".npz" else _from_table(path)
+    vectors: dict[str, np.ndarray] = {}
+    for name, vector in zip(names, matrix.astype(np.float32), strict=True):
+        if np.isnan(vector).all():
+            continue
+        if not np.isfinite(vector).all():
+            raise InputError(f"{path}: the vector of '{name}' has missing numbers. Complete it, or remove it.")
+        if not np.array_equal(vectors.setdefault(name, vector), vector):
+            raise InputError(f"{path}: '{name}' has two different vectors. Keep one.")
+    if not vectors:
+        raise InputError(f"{path}: holds no vectors. Write a row per class: its name, then its numbers.")
+    return vectors
+
+
+def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
+    try:
+        with existing(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+    except (ValueError, OSError, TypeError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path}: is not an npz file of plain arrays ({error}). Save it with np.savez.") from error
+    labels = [array for array in arrays.values() if array.dtype.kind == "U" and array.ndim == 1]
+    matrices = {name: array for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"}
+    matrix = next(iter(matrices.values())) if len(matrices) == 1 else matrices.get(prefer)
+    if len(labels) != 1 or matrix is None or len(matrix) != len(labels[0]):
+        raise InputError(
+            f"{path}: expected one array of class names and one matrix with a row for each (or one named "
+            f"'{prefer}'), but found: {listing(arrays)}."
+        )
+    return labels[0].tolist(), matrix
+
+
+def _from_table(path: Path) -> tuple[list[str], np.ndarray]:
+    rows = [row for row in read_rows(path) if row.filled > 1]
+    width = max((len(row.cells) for row in rows), default=1)
+    names, vectors = [], []
+    for row in rows:
+        name, *cells = row.cells
+        if not name or name_key(name) in NAME_HEADERS:
+            continue
+        try:
+            numbers = [float(cell.replace(",", ".").replace("−", "-") or "nan") for cell in cells]
+        except ValueError as error:
+            if not names:  # A title or a header.
+                continue
+            raise InputError(f"{path}:{row.line}: {error}. After a class's name, write only numbers.") from None
+        names.append(name[1:] if name.startswith("'") and name[1:].startswith(_FORMULA_STARTS) else name)
+        vectors.append(numbers + [np.nan] * (width - len(row.cells)))
+    return names, np.array(vectors).reshape(len(names), width - 1)

@@ -1,0 +1,1 @@
+"""One module per verb, joining the layers below."""

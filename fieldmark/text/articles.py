@@ -1,0 +1,36 @@
+"""A folder with a text file per class."""
+
+import unicodedata
+from pathlib import Path
+
+from fieldmark.data.errors import InputError, listing
+from fieldmark.data.files import existing, read_text, walk
+from fieldmark.data.progress import log
+from fieldmark.text.tokens import words
+
+_SUFFIXES = (".txt", ".md", ".text")
+
+
+def read_articles(folder: Path) -> dict[str, str]:
+    """Give each article by its file's name, less the extension."""
+    if not existing(folder).is_dir():
+        raise InputError(f"{folder}: is a file. Pass --articles a folder with a text file per class.")
+    articles: dict[str, str] = {}
+    skipped = []
+    for path in walk(folder):
+        name = unicodedata.normalize("NFC", path.name)
+        while name.lower().endswith(_SUFFIXES):  # Windows hides extensions, which gives `Wren.txt.txt`.
+            name = name.rpartition(".")[0]
+        if path.suffix.lower() not in (*_SUFFIXES, "") or name.lower() in ("readme", "license", "licence"):
+            skipped.append(path.name)
+        elif name in articles:
+            raise InputError(f"{path}: is a second article on '{name}'. Join the two in one file.")
+        elif words(text := read_text(path)):
+            articles[name] = text
+        else:
+            skipped.append(f"{path.name} (empty)")
+    if not articles:
+        raise InputError(f"{folder}: holds no articles. Save each class's as plain text, such as 'Blue Jay.txt'.")
+    if skipped:
+        log.warning("%s: left out files that are not plain-text articles: %s", folder, listing(skipped))
+    return articles

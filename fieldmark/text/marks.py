@@ -1,0 +1,28 @@
+"""Field marks read out of English prose: colours and patterns, alone and with what they describe."""
+
+import re
+
+from fieldmark.text.tokens import words
+
+_LOOKS = {
+    *("black", "white", "grey", "brown", "red", "orange", "yellow", "green", "blue", "purple", "pink"),
+    *("buff", "olive", "rufous", "chestnut", "violet", "tan", "cream", "golden", "silver", "rusty"),
+    *("dark", "pale", "streaked", "striped", "spotted", "barred", "mottled", "banded", "iridescent"),
+}
+_FORMS = {
+    form: look
+    for look in _LOOKS
+    for form in (look, f"{look}ish", f"{look}dish", f"{look.removesuffix('e')}ish", f"{look.removesuffix('e')}er")
+} | {"gray": "grey", "grayish": "grey", "grayer": "grey"}
+_REACH = 2
+
+
+def marks(text: str) -> list[str]:
+    """Read `a reddish wing bar` as `red`, `red wing` and `red bar`."""
+    found = []
+    for clause in re.split(r"[.;:!?]\s", text):
+        tokens = [_FORMS.get(word, word) for word in words(clause)]
+        for position, word in enumerate(tokens):
+            if word in _LOOKS:
+                found += [word, *(f"{word} {after}" for after in tokens[position + 1 : position + 1 + _REACH])]
+    return found

@@ -1,0 +1,19 @@
+"""Text as words. gensim's own tokenisers drop digits and long words, such as the `737` of `Boeing 737`."""
+
+import re
+import unicodedata
+
+# Chinese and Japanese put no spaces between words, so each character stands for one.
+_UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
+# Python's \w leaves out the vowel signs of Indic and other scripts.
+_SIGNS = "\u0300-\u036f\u0900-\u0963\u0980-\u0dff\u0e31-\u0e4e"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_SIGNS}])+")
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def chunks(tokens: list[str], size: int = 1000) -> list[list[str]]:
+    """Cut a text into pieces, because gensim ignores whatever follows a sentence's 10,000th word."""
+    return [tokens[start : start + size] for start in range(0, len(tokens), size)]

@@ -1,0 +1,1 @@
+"""Photos and class vectors to class scores."""

@@ -1,0 +1,77 @@
+"""The fusion module: one calibrated probability per class, from all the streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+# The prototype streams' weights and the offsets, before any fitting. See `Evidence.terms` for their order.
+DEFAULT_WEIGHTS = (0.5, 0.1, 0.0, 1.0, 0.0, 0.0, -0.4, -0.5, 0.8)
+_TERM_SCALES = (30.0, 30.0, 3.0, 10.0, 10.0, 1.0, 10.0, 1.0, 10.0)
+_ABSENT = -1e9
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the streams say of B photos and C classes."""
+
+    cosines: Tensor  # (B, C)
+    closeness: Tensor  # (B, C)
+    counts: Tensor  # (C,) photos.
+    spreads: Tensor  # (C,)
+    trained: Tensor  # (C,) bool: the classes that the G-stream, the P-stream and the side branch rank.
+    refiners: Sequence[Tensor]  # (B, C) for each of those streams and each projection.
+    reaches: Sequence[Tensor]  # (C,) bool for each refiner: the classes that it can score.
+
+    def terms(self) -> Tensor:
+        """Give (3, C) factors on each weight: a constant, the scarcity of photos, and their absence."""
+        return torch.stack([torch.ones_like(self.counts), 1 / (1 + self.counts), (self.counts == 0).float()])
+
+    def groups(self) -> Tensor:
+        """Give (2, C) masks of the classes that the refiners rank: those with no photos, and the trained."""
+        return torch.stack([self.counts == 0, self.trained])
+
+    def centred(self, group: Tensor) -> list[Tensor]:
+        """Give each refiner's scores around their mean in a group, and 0 for a class that it cannot score."""
+        centred = []
+        for scores, reach in zip(self.refiners, self.reaches, strict=True):
+            mask = (group & reach).float()
+            centred.append((scores - (scores @ mask / mask.sum().clamp_min(1))[:, None]) * mask)
+        return centred
+
+
+def base_scores(evidence: Evidence, weights: Tensor) -> Tensor:
+    """Score every class on one scale, whatever its number of photos."""
+    on_cosine, on_closeness, offsets = (weights * weights.new_tensor(_TERM_SCALES)).view(3, 3)
+    terms = evidence.terms()
+    offset = offsets[:2] @ terms[1:] + offsets[2] * evidence.spreads.log()
+    return (on_cosine @ terms) * evidence.cosines + (on_closeness @ terms) * evidence.closeness + offset
+
+
+class Fusion(nn.Module):
+    """Weighs and calibrates the streams by photo count.
+
+    The prototype streams can score any class, so they decide how much probability goes to the classes with
+    no photos, to those with few, and to the trained ones. Within the first group and the last, the other
+    streams then share that probability out again. So a stream that has never seen a class cannot crowd it out.
+    """
+
+    weights: Tensor
+    refiner_weights: Tensor
+    log_prior: Tensor
+
+    def __init__(self, classes: int, refiners: int) -> None:
+        super().__init__()
+        self.register_buffer("weights", torch.tensor(DEFAULT_WEIGHTS))
+        self.register_buffer("refiner_weights", torch.eye(1, 1 + refiners).repeat(2, 1))  # The base comes first.
+        self.register_buffer("log_prior", torch.zeros(classes))
+
+    def forward(self, evidence: Evidence) -> Tensor:
+        """Give (B, C) log-probabilities."""
+        base = scores = base_scores(evidence, self.weights)
+        for group, weights in zip(evidence.groups(), self.refiner_weights, strict=True):
+            refined = torch.stack([base, *evidence.centred(group)], dim=-1) @ weights
+            mass, total = (s.masked_fill(~group, _ABSENT).logsumexp(dim=1, keepdim=True) for s in (base, refined))
+            scores = torch.where(group, refined - total + mass, scores)
+        return (scores + self.log_prior).log_softmax(dim=1)

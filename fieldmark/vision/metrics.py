@@ -1,0 +1,73 @@
+"""Accuracy figures, in percent."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+CALIBRATION_BINS = 15
+_PHOTO_BANDS = {"0": 0, "1": 1, "2-4": 4, "5-19": 19, "20-99": 99, "100+": np.inf}
+
+
+def percent(values: np.ndarray | float) -> float:
+    return round(100 * float(np.mean(values)), 2)
+
+
+def mean_per_class(labels: np.ndarray, right: np.ndarray) -> float:
+    _, classes = np.unique(labels, return_inverse=True)
+    return percent(np.bincount(classes, right) / np.bincount(classes))
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """Give the mean gap between confidence and accuracy, over bins of equal width: the ECE."""
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return percent(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def auroc(higher: np.ndarray, lower: np.ndarray) -> float:
+    """Give the chance that a value of `higher` is above one of `lower`, with a tie as half."""
+    ordered = np.sort(lower)
+    return percent((ordered.searchsorted(higher, "left") + ordered.searchsorted(higher, "right")) / (2 * len(lower)))
+
+
+def per_class(
+    labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str], photo_counts: np.ndarray
+) -> list[dict[str, Any]]:
+    """Describe each class that has test photos. One that is never predicted has a precision of 0."""
+    tested, called, hits = (np.bincount(x, minlength=len(classes)) for x in (labels, predicted, labels[labels == predicted]))
+    return [
+        {
+            "class": classes[number],
+            "images": int(tested[number]),
+            "training_photos": int(photo_counts[number]),
+            "precision": percent(hits[number] / max(1, called[number])),
+            "recall": percent(hits[number] / tested[number]),
+            "f1": percent(2 * hits[number] / (tested[number] + called[number])),
+        }
+        for number in np.flatnonzero(tested)
+    ]
+
+
+def by_training_photos(
+    labels: np.ndarray, right: np.ndarray, confidence: np.ndarray, unknown: np.ndarray, photo_counts: np.ndarray
+) -> list[dict[str, Any]]:
+    bands = np.searchsorted(list(_PHOTO_BANDS.values()), photo_counts[labels])
+    return [
+        {
+            "training_photos": name,
+            "classes": len(np.unique(labels[rows])),
+            "images": int(rows.sum()),
+            "mean_per_class": mean_per_class(labels[rows], right[rows]),
+            "confidence": percent(confidence[rows]),
+            "unknown": percent(unknown[rows]),
+        }
+        for number, name in enumerate(_PHOTO_BANDS)
+        if (rows := bands == number).any()
+    ]
+
+
+def confused_pairs(labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
+    wrong = labels != predicted
+    pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
+    return [{"class": classes[a], "taken_for": classes[b], "images": n} for (a, b), n in pairs.most_common(10)]

@@ -1,0 +1,56 @@
+"""Labelled rows of a feature store, and the ways in which training splits them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class PhotoSet:
+    rows: Tensor
+    labels: Tensor
+    bursts: Tensor  # Photos with the same number count as one. A burst lies within a class.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Tensor) -> "PhotoSet":
+        return PhotoSet(self.rows[which], self.labels[which], self.bursts[which])
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """Each photo's share of its burst."""
+        return 1 / self.bursts.bincount()[self.bursts]
+
+    def counts(self, classes: int = 0) -> Tensor:
+        """Give the number of bursts in each class."""
+        return self.labels.bincount(self.weights.double(), minlength=classes).round().float()
+
+    def balanced_weights(self) -> Tensor:
+        """Give weights under which every class counts as 1."""
+        return self.weights / self.counts()[self.labels]
+
+    def ranks(self, generator: torch.Generator) -> Tensor:
+        """Number each class's bursts from 0 in a random order, and give each photo its burst's number."""
+        distinct, burst_of = self.bursts.unique(return_inverse=True)
+        owners = torch.zeros_like(distinct).scatter_(0, burst_of, self.labels)
+        shuffled = torch.randperm(len(distinct), generator=generator)
+        order = shuffled[owners[shuffled].argsort(stable=True)]
+        ranks = torch.empty_like(order)
+        ranks[order] = torch.arange(len(order)) - torch.searchsorted(owners[order], owners[order])
+        return ranks[burst_of]
+
+    def at_most(self, per_class: int, generator: torch.Generator) -> "PhotoSet":
+        """Keep one photo from each of up to `per_class` bursts of every class."""
+        distinct, burst_of = self.bursts.unique(return_inverse=True)
+        firsts = torch.full_like(distinct, len(self)).scatter_reduce_(0, burst_of, torch.arange(len(self)), "amin")
+        return self[firsts[self.ranks(generator)[firsts] < per_class]]
+
+    def hold_out(self, share: float, generator: torch.Generator) -> tuple["PhotoSet", "PhotoSet"]:
+        """Split off a share of each class's bursts: at least one, but never its last."""
+        counts = self.counts()
+        quota = (share * counts).round().clamp_min(1).minimum(counts - 1)
+        is_held = self.ranks(generator) < quota[self.labels]
+        return self[~is_held], self[is_held]

@@ -1,0 +1,66 @@
+"""Whitening: the fixed, closed-form map from a backbone's vectors to those that the streams read."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# However many photos there are, half of the covariance is taken to be spherical. Full whitening blows up
+# directions in which the seen classes happen not to vary, and unseen ones do.
+_MOST_TRUST = 0.5
+_PHOTOS_FOR_HALF_TRUST = 600
+# With one photo a class, nothing measures the spread within a class. It is taken as this share of the total.
+_WITHIN_SHARE = 0.55
+_PHOTOS_IN_THAT_GUESS = 4
+
+
+class Whitening(nn.Module):
+    """z = (unit(x − origin) − centre) · matrix"""
+
+    origin: Tensor
+    centre: Tensor
+    matrix: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("origin", torch.zeros(width))
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("matrix", torch.eye(width))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (F.normalize(vectors - self.origin, dim=-1) - self.centre) @ self.matrix
+
+    def fit_within_classes(self, vectors: Tensor, labels: Tensor, weights: Tensor) -> None:
+        """Make the photos of a class vary by about 1 in every direction, around a mean class at 0."""
+        present, labels = labels.unique(return_inverse=True)
+        self.origin.copy_(class_means(vectors, labels, weights, len(present))[0].mean(dim=0))
+        units = F.normalize(vectors - self.origin, dim=-1)
+        means, counts = class_means(units, labels, weights, len(present))
+        self.centre.copy_(means.mean(dim=0))
+        deviations = (units - means[labels]) * weights.sqrt()[:, None]
+        freedom = max(0.0, float(counts.sum().round()) - len(present))
+        matrix = _inverse_root(deviations, trust=_MOST_TRUST * freedom / (freedom + _PHOTOS_FOR_HALF_TRUST))
+        measured = (deviations @ matrix).square().mean(dim=1).sum() * bool(freedom)
+        guessed = _WITHIN_SHARE * ((units - self.centre) @ matrix).square().mean()
+        variance = (measured + _PHOTOS_IN_THAT_GUESS * guessed) / (freedom + _PHOTOS_IN_THAT_GUESS)
+        self.matrix.copy_(matrix / variance.clamp_min(1e-12).sqrt())
+
+    def fit(self, vectors: Tensor, *, trust: float) -> None:
+        """Decorrelate unlabelled vectors."""
+        self.origin.copy_(vectors.mean(dim=0))
+        units = F.normalize(vectors - self.origin, dim=-1)
+        self.centre.copy_(units.mean(dim=0))
+        self.matrix.copy_(_inverse_root(units - self.centre, trust=trust))
+
+
+def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Give each class's weighted mean, 0 where it has no vectors, and its total weight."""
+    counts = weights.new_zeros(classes).index_add_(0, labels, weights)
+    sums = vectors.new_zeros(classes, vectors.shape[1]).index_add_(0, labels, vectors * weights[:, None])
+    return sums / counts.clamp_min(1e-9)[:, None], counts
+
+
+def _inverse_root(deviations: Tensor, *, trust: float) -> Tensor:
+    """Give (trust · S + (1 − trust) · I)^−½, for the deviations' covariance S scaled to a mean variance of 1."""
+    variances, axes = torch.linalg.eigh((deviations.T @ deviations).cpu().double())
+    variances = variances.clamp_min(0) / variances.mean().clamp_min(1e-30)
+    return (axes * (trust * variances + 1 - trust).rsqrt() @ axes.T).to(deviations)
