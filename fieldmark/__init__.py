@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fieldmark.data.errors import InputError
     from fieldmark.pipelines.add_classes import add_classes
     from fieldmark.pipelines.build_embeddings import build_embeddings
+    from fieldmark.pipelines.cache import cache
     from fieldmark.pipelines.embed import embed
     from fieldmark.pipelines.evaluate import evaluate
     from fieldmark.pipelines.neighbours import neighbours
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "add_classes",
     "build_embeddings",
+    "cache",
     "embed",
     "evaluate",
     "load",

@@ -70,7 +70,7 @@ class Embeddings:
         held = [(row, fact) for row, name in enumerate(self.classes) for fact in self.facts.get(name, [])]
         statements: dict[tuple[str, str, bool], int] = {}
         index = [(row, statements.setdefault((f.relation, f.value, f.graded), len(statements))) for row, f in held]
-        arrays = {
+        arrays: Arrays = {
             "_facts/index": np.array(index, dtype=np.int32).reshape(-1, 2),
             "_facts/strength": np.array([fact.strength for _, fact in held], dtype=np.float64),
             "_facts/statements": pack(list(statements)),

@@ -74,7 +74,8 @@ def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
 def _from_table(path: Path) -> tuple[list[str], np.ndarray]:
     rows = [row for row in read_rows(path) if row.filled > 1]
     width = max((len(row.cells) for row in rows), default=1)
-    names, vectors = [], []
+    names: list[str] = []
+    vectors = []
     for row in rows:
         name, *cells = row.cells
         if not name or name_key(name) in NAME_HEADERS:

@@ -149,9 +149,7 @@ def _cells(table: Table, names: Names, classes: Sequence[str]) -> list[Cell]:
     ]
 
 
-def _naming_column(
-    table: Table, candidates: list[int], names: Names, classes: Sequence[str], *, repeats: bool
-) -> int:
+def _naming_column(table: Table, candidates: list[int], names: Names, classes: Sequence[str], *, repeats: bool) -> int:
     """Find the column of class names. One headed `class` may instead be the rank that holds `Aves`."""
     wanted = {names.key(name) for name in classes}
 
@@ -162,7 +160,7 @@ def _naming_column(
         matches = len(wanted & {names.key(cell) for cell in cells}) if is_text or is_named else 0
         is_distinct = repeats or len(set(cells)) > len(table.rows) / 2
         priority = len(NAME_HEADERS) - NAME_HEADERS.index(header) if is_named else 0
-        return matches, is_distinct, priority, is_text
+        return matches, is_named and is_distinct, priority, is_text and is_distinct
 
     return max(candidates, key=rank)
 

@@ -7,7 +7,20 @@ _ANSWERS = {
     **dict.fromkeys(("yes", "y", "true", "x", "✓", "✔", "present"), 1.0),
     **dict.fromkeys(("no", "n", "false", "✗", "absent"), 0.0),
 }
-MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december")
+MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
 
 
 def is_unknown(cell: str) -> bool:

@@ -43,8 +43,8 @@ def infer_columns(cells: Mapping[Header, list[str]], *, decimal: str) -> dict[He
     amounts = {header: _amounts(column, decimal) for header, column in cells.items()}
     # The columns of one relation share a scale: a colour that is rare everywhere may stay below 1 of 100.
     peaks: dict[str, float] = {}
-    for header, column in amounts.items():
-        plain = (amount.high for amount in column if not amount.unit and amount.high <= 100)
+    for header, found in amounts.items():
+        plain = (amount.high for amount in found if not amount.unit and amount.high <= 100)
         peaks[header.relation] = max([peaks.get(header.relation, 0), *plain])
     columns = {}
     for header, column in cells.items():

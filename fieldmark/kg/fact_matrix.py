@@ -35,9 +35,6 @@ class FactColumns:
     def to_arrays(self) -> Arrays:
         return {"statements": pack(self.statements), "typical": self.typical}
 
-    def relation_numbers(self) -> np.ndarray:
-        return np.unique([relation for relation, _, _ in self.statements], return_inverse=True)[1]
-
     def strengths(self, facts: Sequence[Sequence[Fact]]) -> tuple[np.ndarray, np.ndarray]:
         """Give (classes, statements) strengths, typical where unknown, and a mask of those that are known."""
         strengths = self._known(facts)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fieldmark.data.facts import Fact, value_key
 from fieldmark.kg.columns import relation_name
@@ -19,8 +20,9 @@ class Graph:
     facts: dict[str, list[Fact]]  # By class key.
     background: list[Triple]  # Triples between other entities.
 
+    @cached_property
     def triples(self) -> list[Triple]:
-        """List every triple by the keys of its entities, in an order that does not depend on the files'."""
+        """Every triple by the keys of its entities, in an order that does not depend on the files'."""
         stated = [
             Triple(CLASS_MARK + key, fact.relation, entity_of(fact), fact.strength)
             for key, facts in self.facts.items()

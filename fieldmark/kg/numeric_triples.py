@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldmark.kg.attributes import AttributeTable, Cell, read_cells
 from fieldmark.data.quantities import is_known_unit, read_quantity
+from fieldmark.kg.attributes import AttributeTable, Cell, read_cells
 from fieldmark.kg.columns import Column
 from fieldmark.kg.graph import CLASS_MARK
 from fieldmark.kg.triples import Triple

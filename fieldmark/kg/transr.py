@@ -1,5 +1,7 @@
 """TransR (Lin et al., 2015) as a pykeen model that ranks all entities quickly."""
 
+from typing import Any
+
 import torch
 from pykeen.models import TransR
 from pykeen.triples import KGInfo
@@ -54,12 +56,12 @@ class GroupedTransR(TransR):
         entities, translations, matrices = (next(table.parameters()) for table in representations)
         return entities, translations, matrices.unflatten(1, (entities.shape[1], -1))
 
-    def score_t(self, hr_batch: Tensor, *, tails: Tensor | None = None, **options: object) -> Tensor:
+    def score_t(self, hr_batch: Tensor, *, tails: Tensor | None = None, **options: Any) -> Tensor:
         if tails is not None:
             return super().score_t(hr_batch, tails=tails, **options)
         return self._score_all(hr_batch[:, 0], hr_batch[:, 1], direction=1)
 
-    def score_h(self, rt_batch: Tensor, *, heads: Tensor | None = None, **options: object) -> Tensor:
+    def score_h(self, rt_batch: Tensor, *, heads: Tensor | None = None, **options: Any) -> Tensor:
         if heads is not None:
             return super().score_h(rt_batch, heads=heads, **options)
         return self._score_all(rt_batch[:, 1], rt_batch[:, 0], direction=-1)

@@ -92,7 +92,9 @@ def _separated_triples(path: Path) -> list[Triple]:
         triples.append(Triple(cells[order[0]], cells[order[1]], cells[order[2]], strength))
     if any(triple.strength > 1 for triple in triples):
         given = [bool(row.cells[3:]) and not row.cells[3].endswith("%") for row in rows]
-        triples = [t._replace(strength=t.strength / 100) if plain else t for t, plain in zip(triples, given, strict=True)]
+        triples = [
+            t._replace(strength=t.strength / 100) if plain else t for t, plain in zip(triples, given, strict=True)
+        ]
     return triples
 
 

@@ -119,7 +119,7 @@ class _Stages:
             return graph_spaces.fit_spaces(graph, device=str(pick_device(device)), **options)
 
         zeros = [(key, fact) for key, facts in graph.facts.items() for fact in facts if not fact.strength]
-        return Embeddings(list(graph.facts), self._spaces("graph", (graph.triples(), zeros, options), fit))
+        return Embeddings(list(graph.facts), self._spaces("graph", (graph.triples, zeros, options), fit))
 
     def text(self, knowledge: Knowledge, start_files: Sequence[Path], *, is_corpus: bool) -> Embeddings:
         articles, options = list(knowledge.articles.values()), self._options(self.settings.word2vec_epochs)

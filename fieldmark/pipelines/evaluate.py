@@ -90,7 +90,12 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
 
 
 def _score(
-    classifier: Classifier, question: Question, encoded: Encoded, labels: Tensor, unseen: Tensor, ranks: dict[str, Tensor]
+    classifier: Classifier,
+    question: Question,
+    encoded: Encoded,
+    labels: Tensor,
+    unseen: Tensor,
+    ranks: dict[str, Tensor],
 ) -> dict[str, Tensor]:
     """Reduce a batch to a few numbers a photo, so that memory does not grow as photos times classes."""
     head = classifier.model.head
@@ -129,7 +134,7 @@ def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
     def under(prefix: str) -> dict[str, float]:
         return {k.removeprefix(prefix): metrics.percent(v) for k, v in columns.items() if k.startswith(prefix)}
 
-    figures = {
+    figures: dict[str, Any] = {
         "images": len(labels),
         "top1": metrics.percent(right),
         "top5": metrics.percent(columns["top5"]),

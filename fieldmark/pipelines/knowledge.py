@@ -1,5 +1,6 @@
 """Reading every source of knowledge, and matching their names to one list of classes."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ _MOST_NAMES_COMPARED = 20_000
 
 
 def as_paths(given: Paths | None) -> list[Path]:
-    return [Path(path) for path in (given if isinstance(given, list | tuple) else [given]) if path is not None]
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fieldmark.vision.fusion import DEFAULT_WEIGHTS, Evidence, Fusion, base_scores
 from fieldmark.vision.minimise import minimise
-from fieldmark.vision.novelty import TIERS, resemblance, tiers
+from fieldmark.vision.novelty import TIERS
 from fieldmark.vision.photo_set import PhotoSet
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.

@@ -37,8 +37,9 @@ class Encoder(nn.Module):
     def __init__(self, spec: EncoderSpec, **loading: Any) -> None:
         super().__init__()
         self.spec = spec
-        sized = {"img_size": spec.image_size} if _defaults(spec.backbone).fixed_input_size else {}
-        self.backbone: Any = timm.create_model(spec.backbone, num_classes=0, **sized, **loading)
+        if _defaults(spec.backbone).fixed_input_size:
+            loading["img_size"] = spec.image_size
+        self.backbone: Any = timm.create_model(spec.backbone, num_classes=0, **loading)
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
         self.eval().requires_grad_(False)

@@ -17,7 +17,7 @@ def global_max_pool(responses: Tensor) -> Tensor:
 def cross_channel_pool(peaks: Tensor, *, filters_per_class: int) -> Tensor:
     """Score each class by the mean peak of its own k filters: the side branch.
 
-        score[b, c] = (1 / k) · Σ_{j < k} peaks[b, c · k + j]
+    score[b, c] = (1 / k) · Σ_{j < k} peaks[b, c · k + j]
     """
     return peaks.unflatten(1, (-1, filters_per_class)).mean(dim=2)
 

@@ -51,7 +51,10 @@ def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     kept, held = photos.hold_out(recipe.held_out, workshop.generator)
     tested = held.at_most(_photos_per_class(workshop, 20 * _SCORES_IN_A_TRIAL), workshop.generator)
     ordinary = [_trial(workshop, _trained(workshop, kept, streams, "Rehearsing"), tested, head)] if len(held) else []
-    episodes = [_episode(workshop, kept, held, caps, head) for caps in track(_photo_caps(workshop, kept), "Withholding classes", unit="folds")]
+    episodes = [
+        _episode(workshop, kept, held, caps, head)
+        for caps in track(_photo_caps(workshop, kept), "Withholding classes", unit="folds")
+    ]
     trials = [*ordinary, *(trial for trial, _ in episodes)]
 
     refiners = len(head.refiner_names)
@@ -60,8 +63,12 @@ def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     head.fusion = fusion.to(workshop.device)
 
     # Each half of the photos is scored by a fusion that was fitted on the other half.
-    halves = [fit_fusion([t.only(t.photos.bursts % 2 != half) for t in trials], workshop.classes, refiners) for half in (0, 1)]
-    scores = [torch.where(t.photos.bursts[:, None] % 2 == 0, halves[0](t.evidence), halves[1](t.evidence)) for t in trials]
+    halves = [
+        fit_fusion([t.only(t.photos.bursts % 2 != half) for t in trials], workshop.classes, refiners) for half in (0, 1)
+    ]
+    scores = [
+        torch.where(t.photos.bursts[:, None] % 2 == 0, halves[0](t.evidence), halves[1](t.evidence)) for t in trials
+    ]
     held_out = _estimate([_outcome(ordinary[0], scores[0], torch.ones_like(workshop.described))]) if ordinary else None
     withheld = zip(trials[len(ordinary) :], scores[len(ordinary) :], strict=True)
     zero_shot = _estimate([_outcome(trial, found, _withheld(trial)) for trial, found in withheld])
@@ -113,7 +120,9 @@ def _episode(
     head = _trained(workshop, kept[is_used], streams, "Training the projections")
     spare = kept[~is_used]
     tests = PhotoSet(*(torch.cat([getattr(held, part), getattr(spare, part)]) for part in ("rows", "labels", "bursts")))
-    trial = _trial(workshop, head, tests.at_most(_photos_per_class(workshop, _SCORES_IN_A_TRIAL), workshop.generator), model)
+    trial = _trial(
+        workshop, head, tests.at_most(_photos_per_class(workshop, _SCORES_IN_A_TRIAL), workshop.generator), model
+    )
 
     whitened = head.whitening(workshop.store.take(trial.photos.rows, workshop.device, patches=False).vectors)
     outcomes = []

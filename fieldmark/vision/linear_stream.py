@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from fieldmark.vision.whitening import class_means
 
-SCALE = 24.0
+SCALE = 16.0
 
 
 class LinearStream(nn.Module):

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 HINGE_MARGIN = 1.0
-SOFTNESS = 0.15
+SOFTNESS = 0.3
 
 
 def proximity(projected: Tensor, class_vectors: Tensor) -> Tensor:

@@ -35,7 +35,9 @@ def per_class(
     labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str], photo_counts: np.ndarray
 ) -> list[dict[str, Any]]:
     """Describe each class that has test photos. One that is never predicted has a precision of 0."""
-    tested, called, hits = (np.bincount(x, minlength=len(classes)) for x in (labels, predicted, labels[labels == predicted]))
+    tested, called, hits = (
+        np.bincount(x, minlength=len(classes)) for x in (labels, predicted, labels[labels == predicted])
+    )
     return [
         {
             "class": classes[number],
@@ -45,7 +47,7 @@ def per_class(
             "recall": percent(hits[number] / tested[number]),
             "f1": percent(2 * hits[number] / (tested[number] + called[number])),
         }
-        for number in np.flatnonzero(tested)
+        for number in np.flatnonzero(tested).tolist()
     ]
 
 

@@ -22,5 +22,7 @@ def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, *, least: Tensor |
     # SciPy's idle BLAS threads would otherwise spin against torch's.
     with threadpool_limits({"libscipy_openblas": 1}):
         options = {"maxiter": 60, "ftol": 1e-6}
-        found = optimize.minimize(value_and_gradient, start.numpy(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        found = optimize.minimize(
+            value_and_gradient, start.numpy(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
     return torch.tensor(found.x, dtype=start.dtype)

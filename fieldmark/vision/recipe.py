@@ -31,7 +31,7 @@ class Recipe:
 
     epochs: int = number(5, least=0)
     batch_size: int = number(128, least=1)
-    learning_rate: float = number(0.001, least=0)
+    learning_rate: float = number(0.002, least=0)
     side_weight: float = number(0.1, least=0)
 
     held_out: float = number(0.2, least=0.05, most=0.5)

@@ -64,7 +64,10 @@ class Workshop:
         head.global_stream.start(whitened, outputs, photos.weights)
 
         prototypes = head.prototypes
-        prototypes.means, prototypes.counts = class_means(whitened, photos.labels, photos.weights, self.classes)[0], counts
+        prototypes.means, prototypes.counts = (
+            class_means(whitened, photos.labels, photos.weights, self.classes)[0],
+            counts,
+        )
         known = self.described & (counts > 0)
         prototypes.trust = learn_trust(self.kernels, prototypes.means, prototypes.noise(), known, self.seed)
         prototypes.infer(self.kernels)
@@ -73,7 +76,9 @@ class Workshop:
 
         head.to(self.device)
         if head.reads_patches:
-            sample = PhotoSet(photos.rows, outputs, photos.bursts).at_most(_PHOTOS_PER_CLASS_FOR_FILTERS, self.generator)
+            sample = PhotoSet(photos.rows, outputs, photos.bursts).at_most(
+                _PHOTOS_PER_CLASS_FOR_FILTERS, self.generator
+            )
             self._start_filters(head.filter_bank, sample)
             peaks = [head.filter_bank(self._patches(rows)) for rows in sample.rows.split(64)]
             head.patch_stream.start(torch.cat(peaks), sample.labels.to(self.device), sample.weights.to(self.device))

@@ -11,7 +11,9 @@ FEWEST_CLASSES = 8
 _MOST_CLASSES = 250
 _SPLITS = 4
 _FOLDS = 5
-_PULL_TO_EQUAL = 0.002
+# Mistakes alone say little once the folds are easy, so the angle to the true mean counts too.
+_WEIGHT_OF_ERRORS = 2
+_PULL_TO_EQUAL = 0.001
 
 
 def kernels(directions: Tensor) -> Tensor:
@@ -71,6 +73,6 @@ def learn_trust(space_kernels: Sequence[Tensor], means: Tensor, noise: Tensor, k
         mistakes = -(sharpness * scores).log_softmax(dim=2).diagonal(dim1=1, dim2=2).mean()
         errors = 1 - scores.diagonal(dim1=1, dim2=2).mean()
         pull = (numbers[:-1] - start.log()).square().sum() + (numbers[-1] - 2.5).square()
-        return mistakes + 2 * errors + _PULL_TO_EQUAL * (100 / count) * pull
+        return mistakes + _WEIGHT_OF_ERRORS * errors + _PULL_TO_EQUAL * (100 / count) * pull
 
     return minimise(loss, torch.cat([start.log(), torch.tensor([2.5])]).double())[:-1].softmax(dim=0).float()

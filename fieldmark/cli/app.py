@@ -1,0 +1,248 @@
+"""The commands. Each is a call to the Python API, which is imported only once the arguments are read."""
+
+import logging
+import os
+import sys
+from collections.abc import Sized
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import fieldmark
+from fieldmark.cli import options as opt
+from fieldmark.cli import printing
+from fieldmark.data.errors import InputError
+
+SOME_UNREADABLE = 1
+MISTAKE_IN_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fieldmark {fieldmark.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Tell look-alike classes apart from photos and a field guide, with few photos of them or none."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to put the guide and the model.")] = Path("fieldmark-demo"),
+    seed: opt.Seed = 0,
+    device: opt.Device = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Draw a synthetic field guide, and run the main commands on it."""
+    from fieldmark.cli.demo import run_demo
+
+    run_demo(app, out, seed=seed, device=device, settings=settings or [])
+
+
+@app.command("build-embeddings")
+def build_embeddings(
+    out: Annotated[Path, Option(metavar="FILE.safetensors", help="The file to save the embeddings in.")],
+    attributes: opt.Attributes = None,
+    triples: opt.Triples = None,
+    articles: opt.Articles = None,
+    corpus: opt.Corpus = None,
+    vectors: opt.WordVectors = None,
+    class_vectors: opt.ClassVectors = None,
+    classes: opt.Classes = None,
+    names: opt.Names = None,
+    dim: Annotated[int, Option(metavar="N", help="The size of the TransR and Word2Vec vectors.")] = 120,
+    seed: opt.Seed = 0,
+    device: opt.Device = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Turn attribute tables, triples and articles into class embeddings."""
+    own, changes = opt.pairs(class_vectors, "--class-vectors"), opt.pairs(settings, "--set")
+    report = fieldmark.build_embeddings(
+        out=out,
+        attributes=attributes,
+        triples=triples,
+        articles=articles,
+        corpus=corpus,
+        vectors=vectors,
+        class_vectors=own,
+        classes=classes,
+        names=names,
+        dim=dim,
+        seed=seed,
+        device=device,
+        settings=changes,
+    )
+    printing.built(report)
+
+
+@app.command()
+def train(
+    data: opt.Data,
+    out: opt.ModelOut,
+    embeddings: Annotated[Path | None, Option(metavar="FILE", help="What `build-embeddings` wrote.")] = None,
+    recipe: Annotated[
+        str, Option(metavar="NAME|FILE", help="A recipe's name, or a TOML file of settings.")
+    ] = "default",
+    spaces: Annotated[str | None, Option(metavar="A,B", help="Use only these spaces of the embeddings.")] = None,
+    unseen: Annotated[Path | None, Option(metavar="FILE", help="Withhold the photos of the listed classes.")] = None,
+    shots: Annotated[int | None, Option(min=1, metavar="N", help="Keep N photos of each class.")] = None,
+    prior: opt.Prior = None,
+    names: opt.Names = None,
+    seed: opt.Seed = 0,
+    device: opt.Device = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Train a classifier on photos and, if given, class embeddings."""
+    changes = opt.pairs(settings, "--set")
+    report = fieldmark.train(
+        data,
+        out=out,
+        embeddings=embeddings,
+        recipe=recipe,
+        spaces=spaces,
+        unseen=unseen,
+        shots=shots,
+        prior=prior or "uniform",
+        names=names,
+        seed=seed,
+        device=device,
+        settings=changes,
+    )
+    printing.trained(report)
+    _exit_if_any(report.unreadable)
+
+
+@app.command()
+def query(
+    model: opt.Model,
+    photos: Annotated[list[str], Argument(metavar="PHOTO|FOLDER...", help="Folders are searched recursively.")],
+    top: opt.Top = 5,
+    among: opt.Among = None,
+    rank: Annotated[str | None, Option(metavar="FACT", help="Sum probabilities by a fact, such as family.")] = None,
+    prior: opt.Prior = None,
+    names: opt.Names = None,
+    style: opt.ListingFormat = opt.Listing.TABLE,
+    device: opt.Device = None,
+) -> None:
+    """Name the class of each photo."""
+    classifier = fieldmark.load(model, device=device)
+    answers = classifier.stream(photos, top=top, among=among, rank=rank, prior=prior, names=names)
+    _exit_if_any(printing.answers(answers, style))
+
+
+@app.command()
+def evaluate(
+    model: opt.Model,
+    data: opt.Data,
+    among: opt.Among = None,
+    prior: opt.Prior = None,
+    names: opt.Names = None,
+    style: opt.SummaryFormat = opt.Summary.TABLE,
+    device: opt.Device = None,
+) -> None:
+    """Measure a model on photos that it was not fitted on."""
+    figures = fieldmark.evaluate(model, data, among=among, prior=prior, names=names, device=device)
+    printing.evaluation(figures, style)
+    _exit_if_any(figures["unreadable"])
+
+
+@app.command("add-classes")
+def add_classes(
+    model: opt.Model,
+    out: opt.ModelOut,
+    photos: Annotated[Path | None, Option(metavar="FOLDER", help="A folder of class folders.")] = None,
+    attributes: opt.Attributes = None,
+    triples: opt.Triples = None,
+    articles: opt.Articles = None,
+    class_vectors: opt.ClassVectors = None,
+    classes: opt.Classes = None,
+    names: opt.Names = None,
+    device: opt.Device = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Copy a model with more classes, from knowledge, photos or both."""
+    own, changes = opt.pairs(class_vectors, "--class-vectors"), opt.pairs(settings, "--set")
+    report = fieldmark.add_classes(
+        model,
+        out=out,
+        photos=photos,
+        attributes=attributes,
+        triples=triples,
+        articles=articles,
+        class_vectors=own,
+        classes=classes,
+        names=names,
+        device=device,
+        settings=changes,
+    )
+    printing.added(report)
+    _exit_if_any(report.unreadable)
+
+
+@app.command()
+def neighbours(
+    source: opt.Source,
+    name: Annotated[str, Argument(metavar="CLASS")],
+    space: opt.Space = None,
+    top: opt.Top = 5,
+    names: opt.Names = None,
+    style: opt.SummaryFormat = opt.Summary.TABLE,
+) -> None:
+    """List a class's nearest classes in each space."""
+    printing.neighbours(fieldmark.neighbours(source, name, space=space, top=top, names=names), style)
+
+
+@app.command()
+def embed(
+    source: opt.Source,
+    out: Annotated[Path, Option(metavar="FILE.csv|FILE.npz", help="The file to save the vectors in.")],
+    photos: Annotated[
+        list[str] | None, Argument(metavar="[PHOTO|FOLDER...]", help="Without these, the classes.")
+    ] = None,
+    space: opt.Space = None,
+    device: opt.Device = None,
+) -> None:
+    """Write labelled class or photo vectors for other tools."""
+    vectors = fieldmark.embed(source, photos or None, out=out, space=space, device=device)
+    printing.say(f"Saved {out}: {len(vectors.labels):,} rows of {', '.join(vectors.matrices)}.")
+    _exit_if_any(vectors.unreadable)
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False) -> None:
+    """Show the cache of photo features and trained stages."""
+    printing.cache(fieldmark.cache(clear=clear))
+
+
+def _exit_if_any(unreadable: Sized) -> None:
+    if len(unreadable):
+        print(f"{printing.count(len(unreadable), 'photo')} could not be read.", file=sys.stderr)
+        raise typer.Exit(SOME_UNREADABLE)
+
+
+def main() -> None:
+    log = logging.getLogger("fieldmark")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # A file name that the terminal's encoding lacks must not cost the rest of the answers.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="fieldmark")
+    except (InputError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.strerror:
+            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            message = f"{where}{error.strerror}. Check the disk's free space and the permissions, then run this again."
+        print(f"error: {printing.plain(message)}", file=sys.stderr)
+        sys.exit(MISTAKE_IN_INPUT)

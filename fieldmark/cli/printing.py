@@ -1,0 +1,209 @@
+"""Results as people and scripts read them."""
+
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fieldmark.cli.options import Listing, Summary
+from fieldmark.data.errors import listing
+
+if TYPE_CHECKING:
+    from fieldmark.pipelines.add_classes import AddReport
+    from fieldmark.pipelines.build_embeddings import BuildReport
+    from fieldmark.pipelines.cache import CacheReport
+    from fieldmark.pipelines.neighbours import Neighbour
+    from fieldmark.pipelines.query import Answer
+    from fieldmark.pipelines.train import TrainReport
+
+_HEADLINES = {
+    "top1": "Top-1",
+    "top5": "Top-5",
+    "mean_per_class": "Mean per class",
+    "macro_f1": "Macro-F1",
+    "ece": "Calibration error",
+    "unknown": "Marked unknown",
+    "zero_shot": "Zero-shot, among the classes with no photos",
+    "seen": "Seen classes, among all",
+    "unseen": "Unseen classes, among all",
+    "harmonic": "Harmonic mean of those two",
+}
+_WEAKEST_SHOWN = 20
+
+
+def plain(text: str) -> str:
+    """Show control characters, so that a name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(plain(text), flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def _named(label: str, classes: Sequence[str]) -> str:
+    return f"{label} ({len(classes)}): {listing(classes, most=50)}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print text to the left of its column and numbers to the right, after an empty line."""
+    body = list(rows)
+    if not body:
+        return
+    texts = [
+        header,
+        *([f"{c:.1f}" if isinstance(c, float) else "-" if c is None else str(c) for c in row] for row in body),
+    ]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    aligners = [str.ljust if isinstance(cell, str) else str.rjust for cell in body[0]]
+    say()
+    for row in texts:
+        say("  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)).rstrip())
+
+
+def built(report: "BuildReport") -> None:
+    embeddings = report.embeddings
+    for source in report.sources:
+        say(f"{source.path} ({source.kind}): covers {len(source.covered)} of {count(len(embeddings.classes), 'class')}")
+        if source.missing:
+            is_fewer = len(source.covered) < len(source.missing)
+            say(
+                "  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing))
+            )
+        alike = defaultdict(list)
+        for header, column in source.columns.items():
+            alike[column.describe()].append(
+                f"{header.partition('::')[0]}::*" if column.value else header or "(no header)"
+            )
+        for reading, headers in alike.items():
+            say(f"  {count(len(headers), 'column')} of {reading}: {listing(dict.fromkeys(headers), most=100)}")
+    rows = ((name, space.vectors.shape[1], int(space.covered.sum())) for name, space in embeddings.spaces.items())
+    table(["Space", "Size", "Classes"], rows)
+    say()
+    for stage, seconds in report.stages.items():
+        say(
+            f"{stage.capitalize()}: "
+            + ("unchanged, from the cache" if seconds is None else f"trained in {seconds:.1f} s")
+        )
+    say(f"Saved {report.out}")
+
+
+def trained(report: "TrainReport") -> None:
+    counts = report.photo_counts
+    distinct = sum(counts.values())
+    say(
+        f"Saved {report.out}: {count(len(counts), 'class')}, from {count(report.photos, 'photo')} "
+        f"({report.encoded:,} newly encoded)"
+    )
+    if distinct < report.photos:
+        say(f"With each burst of near-identical photos as one, they count as {distinct:,}.")
+    if unpictured := [name for name, photos in counts.items() if not photos]:
+        say(_named("No photos, so known from knowledge alone", unpictured))
+    if report.without_knowledge:
+        say(
+            _named("No knowledge, so known from photos alone", report.without_knowledge)
+        )
+    if expected := report.zero_shot:
+        table(["Space", "Trust %", "Zero-shot alone %"], ((n, s.trust, s.zero_shot) for n, s in report.spaces.items()))
+        say(
+            f"\nExpected zero-shot accuracy: {expected.accuracy:.1f}% ± {expected.standard_error:.1f}, among "
+            f"{expected.among} classes with their photos withheld ({count(expected.photos, 'photo')})"
+        )
+    elif report.spaces:
+        say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
+    if held := report.held_out:
+        say(
+            f"Held-out accuracy: {held.accuracy:.1f}% ± {held.standard_error:.1f}, on "
+            f"{count(held.photos, 'photo')} among {count(held.among, 'class')}"
+        )
+    else:
+        say("Held-out accuracy: not measured, because no class has a second photo to hold out.")
+
+
+def added(report: "AddReport") -> None:
+    say(f"Saved {report.out}, with {count(len(report.classes), 'new class')}.")
+    rows = (
+        (
+            name,
+            "yes" if name in report.classes else "no",
+            report.photo_counts.get(name, 0),
+            ", ".join(report.spaces.get(name, "-")),
+        )
+        for name in dict.fromkeys([*report.classes, *report.photo_counts, *report.spaces])
+    )
+    table(["Class", "New", "Photos added", "Placed in"], rows)
+
+
+def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
+    """Print each answer as it arrives, and give the photos that could not be read."""
+    from fieldmark.data.vector_files import csv_line
+
+    unreadable = []
+    if style == Listing.CSV:
+        print(csv_line(["image", "rank", "class", "probability", "unknown", "error"]), end="")
+    for position, answer in enumerate(found):
+        image, predictions = answer["image"], answer.get("predictions", [])
+        if "error" in answer:
+            unreadable.append(image)
+            print(plain(f"{image}: {answer['error']}"), file=sys.stderr)
+        if style == Listing.JSON:
+            print(("," if position else "[") + "\n  " + json.dumps(answer), end="", flush=True)
+        elif style == Listing.CSV:
+            rows: list[list[object]] = [
+                [image, place, item["class"], item["probability"], str(answer["unknown"]).lower(), ""]
+                for place, item in enumerate(predictions, start=1)
+            ]
+            print("".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"]]), end="", flush=True)
+        elif predictions:
+            say(image + ("  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""))
+            for item in predictions:
+                say(f"  {item['probability']:6.1%}  {item['class']}")
+    if style == Listing.JSON:
+        print("\n]")
+    return unreadable
+
+
+def evaluation(figures: Mapping[str, Any], style: Summary) -> None:
+    if style == Summary.JSON:
+        print(json.dumps(figures, indent=2))
+        return
+    where = "all the data" if figures["split"] == "all" else f"the {figures['split']} split"
+    say(f"{count(figures['images'], 'photo')} from {where}. Figures are in percent.")
+    table(["Measure", "%"], ((label, figures[key]) for key, label in _HEADLINES.items() if key in figures))
+    table(["Stream alone", "Top-1"], figures["streams"].items())
+    table(["Rank", "Top-1"], figures["ranks"].items())
+    bands = [list(band.values()) for band in figures["by_training_photos"]]
+    table(["Training photos", "Classes", "Photos", "Mean per class", "Confidence", "Unknown"], bands)
+    classes = sorted(figures["classes"], key=lambda row: row["f1"])
+    title = "Class" if len(classes) <= _WEAKEST_SHOWN else "Weakest classes (--format json has all)"
+    table(
+        [title, "Photos", "Trained on", "Precision", "Recall", "F1"],
+        (list(row.values()) for row in classes[:_WEAKEST_SHOWN]),
+    )
+    table(["Most confused", "Taken for", "Photos"], (list(pair.values()) for pair in figures["confused"]))
+    if outside := figures.get("outside"):
+        say(
+            f"\nNot counted above: {count(outside['images'], 'photo')} of classes that the model may not name: "
+            f"{listing(outside['classes'])}"
+        )
+        say(f"{outside['unknown']:.1f}% of them are marked unknown (AUROC {outside['auroc']:.1f}).")
+
+
+def neighbours(found: Mapping[str, list["Neighbour"]], style: Summary) -> None:
+    if style == Summary.JSON:
+        print(json.dumps(found, indent=2))
+        return
+    for space, nearest in found.items():
+        say(space if nearest else f"{space}: does not cover this class")
+        for neighbour in nearest:
+            say(f"  {neighbour['similarity']:5.2f}  {neighbour['class']}")
+
+
+def cache(report: "CacheReport") -> None:
+    say(f"{report.folder}, limited to {report.limit / 1e9:g} GB")
+    table(["Holds", "Entries", "MB"], ((name, entries, size / 1e6) for name, (entries, size) in report.shelves.items()))

@@ -1,0 +1,84 @@
+"""`embed`: labelled class or photo vectors, for other tools."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fieldmark.data.errors import InputError, choose_from, listing
+from fieldmark.data.files import PathLike, check_writable
+from fieldmark.data.model_folder import load_embeddings
+from fieldmark.data.photos import Unreadable
+from fieldmark.data.progress import log, track
+from fieldmark.data.vector_files import write_vectors
+
+if TYPE_CHECKING:
+    from fieldmark.pipelines.query import Photos
+
+
+@dataclass(frozen=True)
+class Vectors:
+    labels: list[str]  # Classes or photos.
+    matrices: dict[str, np.ndarray]  # A row per label. A class that a space does not cover has NaN.
+    unreadable: list[Unreadable]
+
+
+def embed(
+    source: PathLike,
+    photos: "Photos | None" = None,
+    *,
+    out: PathLike | None = None,
+    space: str | None = None,
+    device: str | None = None,
+) -> Vectors:
+    """Give the classes' vectors or, with a model and photos, the photos'. `out` is a .csv or .npz file.
+
+    A photo has the backbone's vector, named `features`, and its projection into each class space.
+    """
+    if out is not None:
+        if Path(out).suffix.lower() not in (".csv", ".npz") or Path(out).is_dir():
+            raise InputError(f"{out}: --out must name a file that ends in .csv or .npz.")
+        check_writable(Path(out))
+    vectors = _of_classes(source, space) if photos is None else _of_photos(source, photos, space, device)
+    if out is not None:
+        write_vectors(Path(out), "class" if photos is None else "image", vectors.labels, vectors.matrices)
+    return vectors
+
+
+def _of_classes(source: PathLike, space: str | None) -> Vectors:
+    embeddings = load_embeddings(source)
+    if not embeddings.spaces:
+        raise InputError(f"{source}: has no class spaces. Train it with --embeddings, or name photos to embed.")
+    spaces = {space: embeddings.space(space)} if space else embeddings.spaces
+    return Vectors(
+        embeddings.classes, {n: np.where(s.covered[:, None], s.vectors, np.nan) for n, s in spaces.items()}, []
+    )
+
+
+def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: str | None) -> Vectors:
+    from fieldmark.pipelines.query import load  # Class vectors need no torch.
+
+    classifier = load(source, device=device)
+    head = classifier.model.head
+    projections = dict(zip(head.spec.spaces, head.projection_list(), strict=True))
+    if space not in (None, "features", *projections):
+        raise InputError(f"--space: the model has no '{space}'. {choose_from(str(space), ['features', *projections])}")
+    labels, unreadable, rows = [], [], defaultdict(list)
+    for name, encoded in track(classifier.encode(photos), "Embedding", unit="photos"):
+        if isinstance(encoded, InputError):
+            unreadable.append(Unreadable(name, str(encoded)))
+            log.warning("%s", unreadable[-1])
+            continue
+        labels.append(name)
+        whitened = head.whitening(encoded.vectors)
+        for label, vector in {
+            "features": encoded.vectors,
+            **{n: p.project(whitened) for n, p in projections.items()},
+        }.items():
+            if space in (None, label):
+                rows[label].append(vector[0].cpu().numpy())
+    if not labels:
+        raise InputError(f"None of the photos could be read: {listing(unreadable, most=1)}")
+    return Vectors(labels, {label: np.stack(vectors) for label, vectors in rows.items()}, unreadable)

@@ -1,0 +1,45 @@
+"""`neighbours`: the classes nearest to one, in each space."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from fieldmark.data.embeddings import unit_rows
+from fieldmark.data.errors import InputError
+from fieldmark.data.files import PathLike
+from fieldmark.data.model_folder import load_embeddings
+from fieldmark.data.names import Names
+
+Neighbour = TypedDict("Neighbour", {"class": str, "similarity": float})
+
+
+def neighbours(
+    source: PathLike, name: str, *, space: str | None = None, top: int = 5, names: PathLike | None = None
+) -> dict[str, list[Neighbour]]:
+    """List a class's nearest classes by the cosine of their centred vectors, as the model compares them.
+
+    Args:
+        source: an embeddings file or a model.
+
+    Returns:
+        A list per space, which is empty where the space does not cover the class.
+    """
+    if top < 1:
+        raise InputError(f"--top {top}: ask for 1 class or more.")
+    embeddings = load_embeddings(source)
+    if not embeddings.spaces:
+        raise InputError(f"{source}: has no class spaces. Train it with --embeddings.")
+    matcher = Names.read(names).over(embeddings.record.get("aliases", {}))
+    own = embeddings.classes.index(matcher.resolve([name], embeddings.classes, where=source)[0])
+    found: dict[str, list[Neighbour]] = {}
+    for label in [space] if space else embeddings.spaces:
+        chosen = embeddings.space(label)
+        found[label] = []
+        if chosen.covered[own]:
+            directions = unit_rows(chosen.vectors - chosen.vectors[chosen.covered].mean(axis=0))
+            cosines = directions @ directions[own]
+            rows = [row for row in np.argsort(-cosines, kind="stable") if chosen.covered[row] and row != own]
+            found[label] = [
+                {"class": embeddings.classes[row], "similarity": round(float(cosines[row]), 4)} for row in rows[:top]
+            ]
+    return found
