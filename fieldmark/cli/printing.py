@@ -72,9 +72,7 @@ def built(report: "BuildReport") -> None:
         say(f"{source.path} ({source.kind}): covers {len(source.covered)} of {count(len(embeddings.classes), 'class')}")
         if source.missing:
             is_fewer = len(source.covered) < len(source.missing)
-            say(
-                "  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing))
-            )
+            say("  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing)))
         alike = defaultdict(list)
         for header, column in source.columns.items():
             alike[column.describe()].append(
@@ -105,9 +103,7 @@ def trained(report: "TrainReport") -> None:
     if unpictured := [name for name, photos in counts.items() if not photos]:
         say(_named("No photos, so known from knowledge alone", unpictured))
     if report.without_knowledge:
-        say(
-            _named("No knowledge, so known from photos alone", report.without_knowledge)
-        )
+        say(_named("No knowledge, so known from photos alone", report.without_knowledge))
     if expected := report.zero_shot:
         table(["Space", "Trust %", "Zero-shot alone %"], ((n, s.trust, s.zero_shot) for n, s in report.spaces.items()))
         say(
@@ -158,7 +154,9 @@ def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
                 [image, place, item["class"], item["probability"], str(answer["unknown"]).lower(), ""]
                 for place, item in enumerate(predictions, start=1)
             ]
-            print("".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"]]), end="", flush=True)
+            print(
+                "".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"]]), end="", flush=True
+            )
         elif predictions:
             say(image + ("  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""))
             for item in predictions:

@@ -24,7 +24,7 @@ from fieldmark.vision.fitting import Estimate, SpaceReport, fit_head
 from fieldmark.vision.hardware import pick_device
 from fieldmark.vision.model import Model
 from fieldmark.vision.recipe import read_recipe
-from fieldmark.vision.start import Workshop
+from fieldmark.vision.workshop import Workshop
 
 
 @dataclass(frozen=True)

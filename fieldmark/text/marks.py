@@ -17,6 +17,11 @@ _FORMS = {
 _REACH = 2
 
 
+def looks(text: str) -> list[str]:
+    """List a text's colours and patterns, in order."""
+    return [_FORMS[word] for word in words(text) if word in _FORMS]
+
+
 def marks(text: str) -> list[str]:
     """Read `a reddish wing bar` as `red`, `red wing` and `red bar`."""
     found = []

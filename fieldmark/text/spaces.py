@@ -6,17 +6,19 @@ import numpy as np
 
 from fieldmark.data.cache import Arrays
 from fieldmark.data.embeddings import Space, unit_rows
-from fieldmark.text.marks import marks
+from fieldmark.text.marks import looks, marks
 from fieldmark.text.terms import Terms
-from fieldmark.text.tokens import words
+from fieldmark.text.tokens import stems, words
 
 MAX_TERMS = 8192
 _LEAD_WORDS = 100
+_FIRST_LOOKS = 12
 
 _TERM_READERS: dict[str, Callable[[str], list[str]]] = {
-    "tfidf": words,
-    "lead": lambda text: words(text)[:_LEAD_WORDS],  # An article's opening says what kind of thing it is.
+    "tfidf": stems,
+    "lead": lambda text: stems(text)[:_LEAD_WORDS],  # An article's opening says what kind of thing it is.
     "marks": marks,
+    "colours": lambda text: looks(text)[:_FIRST_LOOKS],  # The first ones are the subject's, not its eggs'.
 }
 SPACES = ("word2vec", *_TERM_READERS)
 

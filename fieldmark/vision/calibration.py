@@ -9,13 +9,18 @@ from torch import Tensor
 
 from fieldmark.vision.fusion import DEFAULT_WEIGHTS, Evidence, Fusion, base_scores
 from fieldmark.vision.minimise import minimise
-from fieldmark.vision.novelty import TIERS
+from fieldmark.vision.novelty import TIERS, Novelty, resemblance, tiers
 from fieldmark.vision.photo_set import PhotoSet
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.
 _PULL_ON_SHARPNESS = 3.0
 _PULL_ON_BASE = 20.0
 _PULL_ON_REFINERS = 20.0
+# With nothing to calibrate on, a class has a single photo and no knowledge, and the defaults are too sure.
+_CAUTION = 0.45
+# Among the trained classes, the shares that a fit starts from and is pulled towards. The base has the rest.
+_EXPECTED_SHARES = {"global": 0.4, "patch": 0.2}
+_PHOTOS_FOR_A_THRESHOLD = 100
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,16 @@ class Trial:
         return balanced * self.photos.counts()[self.photos.counts() > 0].median()
 
 
-def fit_fusion(trials: Sequence[Trial], classes: int, refiners: int) -> Fusion:
-    fusion = Fusion(classes, refiners)
+def fit_fusion(trials: Sequence[Trial], classes: int, refiners: Sequence[str]) -> Fusion:
+    fusion = Fusion(classes, len(refiners))
     trials = [trial for trial in trials if len(trial.photos)]
     if trials:
         fusion.weights = _fit_base(trials)
-        fusion.refiner_weights = torch.stack([_fit_refiners(trials, fusion, group) for group in range(2)])
+        expected = torch.tensor([[0.0] * len(refiners), [_EXPECTED_SHARES.get(name, 0) for name in refiners]])
+        starts = torch.cat([1 - expected.sum(dim=1, keepdim=True), torch.zeros(2, 1), expected], dim=1)
+        fusion.refiner_weights = torch.stack([_fit_refiners(trials, fusion, n, starts[n]) for n in range(2)])
+    else:
+        fusion.weights *= _CAUTION
     return fusion
 
 
@@ -68,32 +77,46 @@ def _fit_base(trials: Sequence[Trial]) -> Tensor:
     return weights_of(minimise(loss, torch.zeros(1 + len(default))))
 
 
-def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int) -> Tensor:
-    default = fusion.refiner_weights[group_number]
+def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, start: Tensor) -> Tensor:
     problems = []
     for whole in trials:
         group = whole.evidence.groups()[group_number]
         trial = whole.only(group[whole.photos.labels])
         if len(trial.photos):
             among = trial.contenders()
-            streams = [base_scores(trial.evidence, fusion.weights), *trial.evidence.centred(group)]
+            streams = trial.evidence.within(group, base_scores(trial.evidence, fusion.weights))
             labels = (among.cumsum(dim=0) - 1)[trial.photos.labels]
             problems.append((torch.stack([scores[:, among] for scores in streams], dim=-1), labels, trial.weights()))
     if not problems:
-        return default
+        return fusion.refiner_weights[group_number]
     # In these units every stream's scores are as spread out as the base's, so one pull suits them all.
     spreads = torch.stack([scores.std(dim=1, correction=0).mean(dim=0) for scores, _, _ in problems]).mean(dim=0)
     units = torch.where(spreads > 1e-6, spreads[0] / spreads, 0)
-    units[0] = 1
+    units[:2] = 1
 
     def loss(numbers: Tensor) -> Tensor:
-        total = _PULL_ON_REFINERS * (numbers - default).square().sum()
+        total = _PULL_ON_REFINERS * (numbers - start).square().sum()
         for scores, labels, weights in problems:
             total = total + F.cross_entropy(scores @ (numbers * units), labels, reduction="none") @ weights
         return total
 
-    return minimise(loss, default, least=torch.zeros_like(default)) * units
+    least = torch.zeros_like(start).index_fill(0, torch.tensor(1), -torch.inf)  # Scarcity may count either way.
+    return minimise(loss, start, least=least) * units
 
 
-def fit_thresholds(trials: Sequence[Trial], fusion: Fusion, rate: float) -> Tensor:
-    return torch.zeros(TIERS)
+def fit_novelty(trials: Sequence[Trial], fusion: Fusion, *, rate: float) -> Novelty:
+    found = [resemblance(fusion.scores(trial.evidence), trial.evidence.counts) for trial in trials]
+    owners = [tiers(trial.evidence.counts)[trial.photos.labels] for trial in trials]
+    known = []
+    for tier in range(TIERS):
+        # The first trial is the most like the finished model, so the others only stand in for it.
+        used = len(trials) if (owners[0] == tier).sum() < _PHOTOS_FOR_A_THRESHOLD else 1
+        rows, is_mine = torch.cat([trial.photos.rows for trial in trials[:used]]), torch.cat(owners[:used]) == tier
+        mine = list(
+            {int(rows[index]): index for index in is_mine.nonzero()[:, 0].tolist()}.values()
+        )  # Each photo once.
+        values, shares = (torch.cat(part)[mine] for part in zip(*found[:used], strict=True))
+        known.append((values, shares))
+    novelty = Novelty()
+    novelty.fit(known, rate=rate)
+    return novelty

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 # The prototype streams' weights and the offsets, before any fitting. See `Evidence.terms` for their order.
-DEFAULT_WEIGHTS = (0.5, 0.1, 0.0, 1.0, 0.0, 0.0, -0.4, -0.5, 0.8)
+DEFAULT_WEIGHTS = (0.48, 0.13, 0.0, 0.85, 0.0, 0.0, -0.35, -0.45, 0.8)
 _TERM_SCALES = (30.0, 30.0, 3.0, 10.0, 10.0, 1.0, 10.0, 1.0, 10.0)
+_SCARCITY_SCALE = 20.0
 _ABSENT = -1e9
 
 
@@ -32,9 +33,12 @@ class Evidence:
         """Give (2, C) masks of the classes that the refiners rank: those with no photos, and the trained."""
         return torch.stack([self.counts == 0, self.trained])
 
-    def centred(self, group: Tensor) -> list[Tensor]:
-        """Give each refiner's scores around their mean in a group, and 0 for a class that it cannot score."""
-        centred = []
+    def within(self, group: Tensor, base: Tensor) -> list[Tensor]:
+        """Give the (B, C) terms that rank a group: the base, the scarcity of photos, and then the refiners.
+
+        A refiner's scores are taken around their mean in the group, and are 0 for a class that it cannot score.
+        """
+        centred = [base, _SCARCITY_SCALE * self.terms()[1].expand_as(base)]
         for scores, reach in zip(self.refiners, self.reaches, strict=True):
             mask = (group & reach).float()
             centred.append((scores - (scores @ mask / mask.sum().clamp_min(1))[:, None]) * mask)
@@ -46,6 +50,7 @@ def base_scores(evidence: Evidence, weights: Tensor) -> Tensor:
     on_cosine, on_closeness, offsets = (weights * weights.new_tensor(_TERM_SCALES)).view(3, 3)
     terms = evidence.terms()
     offset = offsets[:2] @ terms[1:] + offsets[2] * evidence.spreads.log()
+    offset = offset - offset.logsumexp(dim=0)  # Keeps the total comparable between heads, for `Novelty`.
     return (on_cosine @ terms) * evidence.cosines + (on_closeness @ terms) * evidence.closeness + offset
 
 
@@ -64,14 +69,20 @@ class Fusion(nn.Module):
     def __init__(self, classes: int, refiners: int) -> None:
         super().__init__()
         self.register_buffer("weights", torch.tensor(DEFAULT_WEIGHTS))
-        self.register_buffer("refiner_weights", torch.eye(1, 1 + refiners).repeat(2, 1))  # The base comes first.
+        self.register_buffer("refiner_weights", torch.eye(1, 2 + refiners).repeat(2, 1))  # The base alone.
         self.register_buffer("log_prior", torch.zeros(classes))
 
     def forward(self, evidence: Evidence) -> Tensor:
         """Give (B, C) log-probabilities."""
+        return self.normalise(self.scores(evidence))
+
+    def normalise(self, scores: Tensor) -> Tensor:
+        return (scores + self.log_prior).log_softmax(dim=1)
+
+    def scores(self, evidence: Evidence) -> Tensor:
         base = scores = base_scores(evidence, self.weights)
         for group, weights in zip(evidence.groups(), self.refiner_weights, strict=True):
-            refined = torch.stack([base, *evidence.centred(group)], dim=-1) @ weights
+            refined = torch.stack(evidence.within(group, base), dim=-1) @ weights
             mass, total = (s.masked_fill(~group, _ABSENT).logsumexp(dim=1, keepdim=True) for s in (base, refined))
             scores = torch.where(group, refined - total + mass, scores)
-        return (scores + self.log_prior).log_softmax(dim=1)
+        return scores

@@ -44,6 +44,7 @@ class Head(nn.Module):
         with_filters = spec.taught if {"patch", "side"} & set(spec.streams) else 0
         self.whitening = Whitening(spec.width)
         self.prototypes = Prototypes(spec.width, spec.classes, len(spec.spaces))
+        self.global_whitening = Whitening(spec.width)
         self.global_stream = LinearStream(spec.width, spec.taught)
         self.filter_bank = FilterBank(spec.patch_width, with_filters, spec.filters_per_class)
         self.patch_stream = LinearStream(with_filters * spec.filters_per_class, with_filters)
@@ -64,11 +65,11 @@ class Head(nn.Module):
     def projection_list(self) -> list[Projection]:
         return [module for module in self.projections if isinstance(module, Projection)]
 
-    def classify(self, whitened: Tensor, patches: Tensor) -> dict[str, Tensor]:
+    def classify(self, encoded: Encoded) -> dict[str, Tensor]:
         """Give (B, taught) scores for each of the G-stream, the P-stream and the side branch that is in use."""
-        scores = {"global": self.global_stream(whitened)}
+        scores = {"global": self.global_stream(self.global_whitening(encoded.vectors))}
         if self.reads_patches:
-            peaks = self.filter_bank(patches)  # (B, filters)
+            peaks = self.filter_bank(encoded.patches)  # (B, filters)
             scores["patch"] = self.patch_stream(peaks)
             scores["side"] = SCALE * cross_channel_pool(peaks, filters_per_class=self.spec.filters_per_class)
         return {name: scores[name] for name in self.classifiers}
@@ -77,7 +78,7 @@ class Head(nn.Module):
         whitened = self.whitening(encoded.vectors)  # (B, D)
         cosines, closeness = self.prototypes(whitened)  # (B, C) each
         is_taught = torch.zeros_like(self.trained).index_fill(0, self.taught, True)
-        classified = self.classify(whitened, encoded.patches).values()
+        classified = self.classify(encoded).values()
         projections = self.projection_list()[: len(self.projected_spaces)]
         return Evidence(
             cosines,
@@ -97,8 +98,8 @@ class Head(nn.Module):
 
     def decide(self, evidence: Evidence) -> tuple[Tensor, Tensor]:
         """Give (B, C) log-probabilities, and (B,) familiarities that are below 0 for an unknown photo."""
-        log_probabilities = self.fusion(evidence)
-        return log_probabilities, self.novelty(evidence, log_probabilities)
+        scores = self.fusion.scores(evidence)
+        return self.fusion.normalise(scores), self.novelty(scores, evidence.counts)
 
     def set_knowledge(self, spaces: Mapping[str, Space], *, lay_out: bool = False) -> list[Tensor]:
         """Hand the projections their class vectors, and give each space's kernels."""

@@ -10,6 +10,7 @@ from fieldmark.data.errors import InputError
 from fieldmark.data.progress import track
 from fieldmark.vision.encoder import Encoded
 from fieldmark.vision.feature_store import FeatureStore
+from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.head import Head
 from fieldmark.vision.margin_loss import margin_loss
 from fieldmark.vision.photo_set import PhotoSet
@@ -25,8 +26,13 @@ def training_loss(head: Head, encoded: Encoded, labels: Tensor, recipe: Recipe) 
     whitened = head.whitening(encoded.vectors)
     outputs = torch.searchsorted(head.taught, labels)
     loss = whitened.new_zeros(())
-    for name, scores in head.classify(whitened, encoded.patches).items():
-        loss = loss + (recipe.side_weight if name == "side" else 1) * F.cross_entropy(scores, outputs)
+    # The filters are most of the work. fp16 would need its gradients scaled, so only bf16 is used here.
+    with torch.autocast(
+        labels.device.type, torch.bfloat16, pick_precision(labels.device, recipe.precision) == torch.bfloat16
+    ):
+        classified = head.classify(encoded)
+    for name, scores in classified.items():
+        loss = loss + (recipe.side_weight if name == "side" else 1) * F.cross_entropy(scores.float(), outputs)
     for projection in head.projection_list()[: len(head.projected_spaces)]:
         # A class with no photos is no rival: the projection would learn never to point at it.
         rivals = projection.covered & (head.prototypes.counts > 0)

@@ -6,6 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+_MANY_CLASSES = 40
+
 
 @dataclass(frozen=True)
 class PhotoSet:
@@ -18,6 +20,10 @@ class PhotoSet:
 
     def __getitem__(self, which: Tensor) -> "PhotoSet":
         return PhotoSet(self.rows[which], self.labels[which], self.bursts[which])
+
+    def __add__(self, other: "PhotoSet") -> "PhotoSet":
+        pairs = (self.rows, other.rows), (self.labels, other.labels), (self.bursts, other.bursts)
+        return PhotoSet(*map(torch.cat, pairs))
 
     @cached_property
     def weights(self) -> Tensor:
@@ -49,8 +55,12 @@ class PhotoSet:
         return self[firsts[self.ranks(generator)[firsts] < per_class]]
 
     def hold_out(self, share: float, generator: torch.Generator) -> tuple["PhotoSet", "PhotoSet"]:
-        """Split off a share of each class's bursts: at least one, but never its last."""
+        """Split off a share of each class's bursts, but never its last."""
         counts = self.counts()
         quota = (share * counts).round().clamp_min(1).minimum(counts - 1)
+        # Where many classes have just two, half of those keep both, or nothing would show how a class varies.
+        pairs = (counts == 2).nonzero()[:, 0]
+        if len(pairs) >= _MANY_CLASSES:
+            quota[pairs[torch.randperm(len(pairs), generator=generator)[::2]]] = 0
         is_held = self.ranks(generator) < quota[self.labels]
         return self[~is_held], self[is_held]

@@ -28,6 +28,7 @@ class Prototypes(nn.Module):
     trust: Tensor
     prototypes: Tensor
     spreads: Tensor
+    scale: Tensor
 
     def __init__(self, width: int, classes: int, spaces: int) -> None:
         super().__init__()
@@ -36,14 +37,15 @@ class Prototypes(nn.Module):
         self.register_buffer("trust", equal_trust(spaces))
         self.register_buffer("prototypes", torch.zeros(classes, width))
         self.register_buffer("spreads", torch.ones(classes))
+        self.register_buffer("scale", torch.ones(1))  # The mean squared length of a whitened photo.
 
     def forward(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
-        """Give each photo's cosine with each prototype, and −log of its mean squared distance from it."""
+        """Give each photo's cosine with each prototype, and −log of its squared distance from it."""
         cosines = F.normalize(whitened, dim=1) @ F.normalize(self.prototypes, dim=1).T
         lengths = whitened.square().sum(dim=1, keepdim=True) + self.prototypes.square().sum(dim=1)
-        distances = (lengths - 2 * whitened @ self.prototypes.T) / whitened.shape[1]
+        distances = (lengths - 2 * whitened @ self.prototypes.T) / self.scale
         # The floor keeps a class from being certain of a photo only because it was trained on it.
-        return cosines, -distances.clamp_min(0.1).log()
+        return cosines, -distances.clamp_min(0.01).log()
 
     def noise(self) -> Tensor:
         """Give the variance of each class's measured mean, as a share of the variance between classes."""
@@ -56,13 +58,10 @@ class Prototypes(nn.Module):
         """Work out the prototypes from the means, the counts and the trust."""
         counts, means, noise = self.counts.cpu().double(), self.means.cpu().double(), self.noise().double()
         seen = counts > 0
-        kernel = combine(self.trust.cpu(), space_kernels, len(counts))
-        inverse = torch.linalg.inv(kernel[seen][:, seen] + (noise[seen] + 1e-3).diag())
+        kernel, inverse, errors = self._solve(space_kernels)
         mixes = kernel[:, seen] @ inverse
         predicted = mixes @ means[seen]
         doubt = kernel.diagonal() - (mixes * kernel[:, seen]).sum(dim=1)
-        # A seen class is predicted with itself left out, which has a closed form.
-        errors = inverse @ means[seen] / inverse.diagonal()[:, None]
         predicted[seen] = means[seen] - errors
         doubt[seen] = inverse.diagonal().reciprocal() - noise[seen]
         # The kernel says which classes are the more doubtful, and those errors say how doubtful on average.
@@ -71,3 +70,25 @@ class Prototypes(nn.Module):
         gain = (counts * doubt)[:, None]
         self.prototypes = ((predicted + gain * means) / (1 + gain)).to(self.means)
         self.spreads = (1 + doubt / (1 + gain[:, 0])).to(self.means)
+
+    def shares(self, space_kernels: Sequence[Tensor]) -> list[float]:
+        """Give each space's part in what knowledge gets right about a class that is left out. They sum to 1.
+
+        The weights in `trust` would mislead: a space with one harmless number in it can have a large one.
+        """
+        seen = self.counts.cpu() > 0
+        means = self.means.cpu().double()[seen]
+        _, inverse, errors = self._solve(space_kernels)
+        explained = []
+        for weights, pair in zip(self.trust.cpu()[:-1].view(-1, 2), space_kernels, strict=True):
+            mixes = torch.tensordot(weights, pair[:, seen][:, :, seen], dims=1).double() @ inverse
+            predicted = mixes @ means - mixes.diagonal()[:, None] * errors
+            explained.append(max(float((predicted * means).sum()), 0))
+        return [part / max(sum(explained), 1e-9) for part in explained]
+
+    def _solve(self, space_kernels: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the kernel, its noisy inverse on the seen classes, and the error on each when it is left out."""
+        seen = self.counts.cpu() > 0
+        kernel = combine(self.trust.cpu(), space_kernels, len(seen))
+        inverse = torch.linalg.inv(kernel[seen][:, seen] + (self.noise()[seen] + 1e-3).diag())
+        return kernel, inverse, inverse @ self.means.cpu().double()[seen] / inverse.diagonal()[:, None]

@@ -4,10 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-# However many photos there are, half of the covariance is taken to be spherical. Full whitening blows up
-# directions in which the seen classes happen not to vary, and unseen ones do.
-_MOST_TRUST = 0.5
-_PHOTOS_FOR_HALF_TRUST = 600
 # With one photo a class, nothing measures the spread within a class. It is taken as this share of the total.
 _WITHIN_SHARE = 0.55
 _PHOTOS_IN_THAT_GUESS = 4
@@ -29,8 +25,12 @@ class Whitening(nn.Module):
     def forward(self, vectors: Tensor) -> Tensor:
         return (F.normalize(vectors - self.origin, dim=-1) - self.centre) @ self.matrix
 
-    def fit_within_classes(self, vectors: Tensor, labels: Tensor, weights: Tensor) -> None:
-        """Make the photos of a class vary by about 1 in every direction, around a mean class at 0."""
+    def fit_within_classes(self, vectors: Tensor, labels: Tensor, weights: Tensor, *, trust: float) -> None:
+        """Make the photos of a class vary by about 1 in every direction, around a mean class at 0.
+
+        Args:
+            trust: the measured covariance's largest share in the one used. The rest is spherical.
+        """
         present, labels = labels.unique(return_inverse=True)
         self.origin.copy_(class_means(vectors, labels, weights, len(present))[0].mean(dim=0))
         units = F.normalize(vectors - self.origin, dim=-1)
@@ -38,7 +38,7 @@ class Whitening(nn.Module):
         self.centre.copy_(means.mean(dim=0))
         deviations = (units - means[labels]) * weights.sqrt()[:, None]
         freedom = max(0.0, float(counts.sum().round()) - len(present))
-        matrix = _inverse_root(deviations, trust=_MOST_TRUST * freedom / (freedom + _PHOTOS_FOR_HALF_TRUST))
+        matrix = _inverse_root(deviations, freedom, most_trust=trust)
         measured = (deviations @ matrix).square().mean(dim=1).sum() * bool(freedom)
         guessed = _WITHIN_SHARE * ((units - self.centre) @ matrix).square().mean()
         variance = (measured + _PHOTOS_IN_THAT_GUESS * guessed) / (freedom + _PHOTOS_IN_THAT_GUESS)
@@ -49,7 +49,7 @@ class Whitening(nn.Module):
         self.origin.copy_(vectors.mean(dim=0))
         units = F.normalize(vectors - self.origin, dim=-1)
         self.centre.copy_(units.mean(dim=0))
-        self.matrix.copy_(_inverse_root(units - self.centre, trust=trust))
+        self.matrix.copy_(_inverse_root(units - self.centre, len(units) - 1, most_trust=trust))
 
 
 def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -59,8 +59,13 @@ def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) 
     return sums / counts.clamp_min(1e-9)[:, None], counts
 
 
-def _inverse_root(deviations: Tensor, *, trust: float) -> Tensor:
-    """Give (trust · S + (1 − trust) · I)^−½, for the deviations' covariance S scaled to a mean variance of 1."""
+def _inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> Tensor:
+    """Give (t · S + (1 − t) · I)^−½, for the deviations' covariance S scaled to a mean variance of 1.
+
+    The trust t grows as the differences among S's variances stand out from what sampling alone would give.
+    """
     variances, axes = torch.linalg.eigh((deviations.T @ deviations).cpu().double())
     variances = variances.clamp_min(0) / variances.mean().clamp_min(1e-30)
+    from_sampling = (len(variances) + variances.square().mean()) / ((freedom + 1) * variances.var() + 1e-9)
+    trust = min(most_trust, max(0, 1 - float(from_sampling)) ** 2) if freedom else 0
     return (axes * (trust * variances + 1 - trust).rsqrt() @ axes.T).to(deviations)

@@ -13,7 +13,12 @@ def labels(samples):
 
 @pytest.mark.parametrize("validation", ["val", "valid", "Validation"])
 def test_splits_share_one_spelling_and_may_lack_a_class(tmp_path, write, validation):
-    for name in ["train/Blue_Jay/1.jpg", "train/12/x/1.jpg", f"{validation}/blue jay/1.jpg", f"{validation}/Wren/1.jpg"]:
+    for name in [
+        "train/Blue_Jay/1.jpg",
+        "train/12/x/1.jpg",
+        f"{validation}/blue jay/1.jpg",
+        f"{validation}/Wren/1.jpg",
+    ]:
         write(name, b"")
     (tmp_path / "train" / "Empty").mkdir()
     dataset = read_dataset(tmp_path, Names())

@@ -37,7 +37,9 @@ def test_two_spellings_in_one_list_are_an_error():
         Names().index(["Blue_Jay", "Crow", "blue jay"], where="photos")
 
 
-@pytest.mark.parametrize("written", ["Noctua pronuba (Linnaeus, 1758)", "Noctua pronuba L.", "Noctua pronuba Hübner, 1803"])
+@pytest.mark.parametrize(
+    "written", ["Noctua pronuba (Linnaeus, 1758)", "Noctua pronuba L.", "Noctua pronuba Hübner, 1803"]
+)
 def test_a_scientific_name_matches_without_its_authority(written):
     assert Names().match([written], ["Noctua_pronuba"]) == {written: "Noctua_pronuba"}
     assert Names().match(["noctua pronuba"], [written]) == {"noctua pronuba": written}
@@ -48,7 +50,9 @@ def test_an_ambiguous_authority_matches_nothing():
 
 
 def test_other_names_and_iris(write):
-    names = Names.read(write("names.csv", "class;other\nArtic_Tern;Arctic tern;http://dbpedia.org/resource/Sterna_paradisaea\n"))
+    names = Names.read(
+        write("names.csv", "class;other\nArtic_Tern;Arctic tern;http://dbpedia.org/resource/Sterna_paradisaea\n")
+    )
     assert names.key("arctic-tern") == names.key("Sterna paradisaea") == "artic tern"
 
 
@@ -68,7 +72,9 @@ def test_a_near_miss_gets_a_suggestion():
 
 
 def test_model_years_are_not_misspellings():
-    assert misspelt_pairs(["Audi S4 Sedan 2007", "Artic Tern"], ["Audi S4 Sedan 2012", "Arctic Tern"]) == [("Artic Tern", "Arctic Tern")]
+    assert misspelt_pairs(["Audi S4 Sedan 2007", "Artic Tern"], ["Audi S4 Sedan 2012", "Arctic Tern"]) == [
+        ("Artic Tern", "Arctic Tern")
+    ]
 
 
 @pytest.mark.parametrize(

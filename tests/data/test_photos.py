@@ -89,7 +89,20 @@ def test_heic_names_its_extra(write, monkeypatch):
 
 
 def test_finding_photos_skips_clutter_and_survives_a_link_loop(tmp_path, write):
-    for name in ["a.jpg", "no extension", "deep/b.PNG", ".DS_Store", "._a.jpg", "Thumbs.db", "a.xmp", ".ipynb_checkpoints/a.jpg"]:
+    for name in [
+        "a.jpg",
+        "no extension",
+        "deep/b.PNG",
+        ".DS_Store",
+        "._a.jpg",
+        "Thumbs.db",
+        "a.xmp",
+        ".ipynb_checkpoints/a.jpg",
+    ]:
         write(name, b"")
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)
-    assert [str(path.relative_to(tmp_path)) for path in find_photos(tmp_path)] == ["a.jpg", "deep/b.PNG", "no extension"]
+    assert [str(path.relative_to(tmp_path)) for path in find_photos(tmp_path)] == [
+        "a.jpg",
+        "deep/b.PNG",
+        "no extension",
+    ]

@@ -30,7 +30,9 @@ def test_embeddings_come_back_whole(write):
     assert space.placement["centre"].tolist() == [3]
 
 
-@pytest.mark.parametrize("harm", [lambda b: b[:-9], lambda b: b[:-1] + b"\7", lambda b: b.replace(b"Wren", b"Wran"), lambda b: b""])
+@pytest.mark.parametrize(
+    "harm", [lambda b: b[:-9], lambda b: b[:-1] + b"\7", lambda b: b.replace(b"Wren", b"Wran"), lambda b: b""]
+)
 def test_damaged_embeddings_are_refused(write, harm):
     with pytest.raises(InputError, match="is damaged"):
         Embeddings.load(write("e.safetensors", harm(EMBEDDINGS.to_bytes())))

@@ -46,8 +46,11 @@ def test_a_class_is_one_entity_across_sources(write):
     ("name", "content"),
     [
         ("a.nt.gz", gzip.compress(b"<http://e.org/Jay> <http://e.org/food> <http://e.org/Nuts> .\n")),
-        ("a.rdf", '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://e.org/"><r:Description '
-         'r:about="http://e.org/Jay"><food>Nuts</food></r:Description></r:RDF>'),
+        (
+            "a.rdf",
+            '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://e.org/"><r:Description '
+            'r:about="http://e.org/Jay"><food>Nuts</food></r:Description></r:RDF>',
+        ),
         ("a.tsv", "My triples\r\nTail\tRelation\tHead\r\n\r\nNuts\tfood\t Jay \r\n".encode("utf-16")),
         ("a.csv", "Jay;food;Nuts\n"),
     ],
@@ -78,7 +81,11 @@ def test_rdf_opens_no_other_file(write):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("a.tsv", "a\tb\tc\na\tb\n", "a.tsv:2: expected a head"), ("a.ttl", "<a> <b>", "not valid RDF"), ("a.nt.gz", "plain", "cannot be read")],
+    [
+        ("a.tsv", "a\tb\tc\na\tb\n", "a.tsv:2: expected a head"),
+        ("a.ttl", "<a> <b>", "not valid RDF"),
+        ("a.nt.gz", "plain", "cannot be read"),
+    ],
 )
 def test_bad_triples(write, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -91,13 +98,21 @@ def test_real_dbpedia_triples(real_data):
 
 
 def test_unknown_is_typical_and_a_category_rules_out_the_others():
-    facts = [[Fact("wing", "blue", 1, True), Fact("family", "A")], [Fact("wing", "blue", 0.5, True)], [Fact("family", "B")]]
+    facts = [
+        [Fact("wing", "blue", 1, True), Fact("family", "A")],
+        [Fact("wing", "blue", 0.5, True)],
+        [Fact("family", "B")],
+    ]
     strengths, known = FactColumns.of(facts).strengths(facts)
     np.testing.assert_allclose(strengths, [[1, 0, 1], [0.5, 0.5, 0.5], [0, 1, 0.75]])
     assert known.tolist() == [[True] * 3, [False, False, True], [True, True, False]]
 
 
-@given(st.lists(st.sampled_from([*'\t\t\t\n,"# ', "head", "relation", "tail", "a", "50", "0.5", "%"]), max_size=30).map("".join))
+@given(
+    st.lists(st.sampled_from([*'\t\t\t\n,"# ', "head", "relation", "tail", "a", "50", "0.5", "%"]), max_size=30).map(
+        "".join
+    )
+)
 def test_any_text_gives_triples_or_a_message(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.tsv"
     path.write_bytes(text.encode())

@@ -49,8 +49,8 @@ def test_a_clean_table(write):
         CLEAN.replace(",30,", ",0.3 m,").replace(",10,", ",100mm,"),
         CLEAN + "Total,80,120.5,,40,\n",
         "id,food,length (cm),crest,wing::red,wing::blue,species\n2,seeds,10,no,100,0,NA\n1,nuts,30,yes,20.5,80,Jay\n",
-        "class,attribute,value\nJay,wing::blue,80\nJay,wing::red,20.5\nJay,crest,yes\nJay,length (cm),30\nJay,food,nuts\n"
-        "NA,wing::blue,0\nNA,wing::red,100\nNA,crest,no\nNA,length (cm),10\nNA,food,seeds\n",
+        "class,attribute,value\nJay,wing::blue,80\nJay,wing::red,20.5\nJay,crest,yes\nJay,length (cm),30\n"
+        "Jay,food,nuts\nNA,wing::blue,0\nNA,wing::red,100\nNA,crest,no\nNA,length (cm),10\nNA,food,seeds\n",
     ],
 )
 def test_tables_as_people_save_them(write, saved):
@@ -59,7 +59,13 @@ def test_tables_as_people_save_them(write, saved):
 
 def test_a_workbook_with_percent_cells(tmp_path, write):
     book = openpyxl.Workbook()
-    for row in [["My birds"], [], CLEAN.split("\n")[0].split(","), ["Jay", 0.8, 0.205, True, 30, "nuts"], ["NA", 0, 1, False, 10, "seeds"]]:
+    for row in [
+        ["My birds"],
+        [],
+        CLEAN.split("\n")[0].split(","),
+        ["Jay", 0.8, 0.205, True, 30, "nuts"],
+        ["NA", 0, 1, False, 10, "seeds"],
+    ]:
         book.active.append(row)
     for cell in ("B4", "C4", "B5", "C5"):
         book.active[cell].number_format = "0.0%"
@@ -73,7 +79,9 @@ def test_an_empty_cell_states_nothing(write):
 
 
 def test_a_rare_colour_keeps_the_scale_of_its_relation(write):
-    assert facts_of(write("t.csv", "class,wing::pink,wing::red\nJay,0.5,20\nCrow,1,70\n"))["Crow"]["wing", "pink"] == 0.01
+    assert (
+        facts_of(write("t.csv", "class,wing::pink,wing::red\nJay,0.5,20\nCrow,1,70\n"))["Crow"]["wing", "pink"] == 0.01
+    )
 
 
 def test_a_size_is_shared_between_its_nearest_knots(write):
@@ -84,14 +92,21 @@ def test_a_size_is_shared_between_its_nearest_knots(write):
 
 
 def test_lists_months_notes_and_identifiers(write):
-    rows = [f"moth {chr(97 + n)},oak; birch,May–Aug,Aus b{'u' * n}s,Seen once by the old mill late in year {n}" for n in range(12)]
+    rows = [
+        f"moth {chr(97 + n)},oak; birch,May–Aug,Aus b{'u' * n}s,Seen once by the old mill late in year {n}"
+        for n in range(12)
+    ]
     table = read_attributes(write("t.csv", "\n".join(["class,host,flies,latin,seen", *rows])), Names())
     assert [column.kind for column in table.columns.values()] == ["lists", "months", "identifiers", "notes"]
     assert [f.value for f in table.facts["moth a"] if f.strength] == ["oak", "birch", "may", "june", "july", "august"]
 
 
 def test_a_column_called_class_may_be_a_rank(write):
-    assert list(facts_of(write("t.csv", "class,order,species\nAves,A,Jay\nAves,B,Crow\nAves,B,Rook\n"))) == ["Jay", "Crow", "Rook"]
+    assert list(facts_of(write("t.csv", "class,order,species\nAves,A,Jay\nAves,B,Crow\nAves,B,Rook\n"))) == [
+        "Jay",
+        "Crow",
+        "Rook",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +169,9 @@ def test_any_written_table_reads_back(tmp_path_factory, rows, separator):
     assert [row.cells for row in read_table(path).rows] == rows
 
 
-pieces = st.sampled_from([*',,,;\n\n\n\t"%-–. ', "class", "a::b", "1", "0.5", "1e999", "cm", "kg", "yes", "May", "value", "trait", "Jay"])
+pieces = st.sampled_from(
+    [*',,,;\n\n\n\t"%-–. ', "class", "a::b", "1", "0.5", "1e999", "cm", "kg", "yes", "May", "value", "trait", "Jay"]
+)
 
 
 @given(st.lists(pieces, max_size=40).map("".join))

@@ -35,7 +35,9 @@ def test_hand_worked_score():
 
 def test_scores_equal_stock_pykeen_on_the_same_weights():
     ours = fit_transr(GRID, dim=8, epochs=20, seed=0)
-    stock = TransR(triples_factory=GRID, embedding_dim=8, relation_dim=8, scoring_fct_norm=2, power_norm=True, random_seed=1)
+    stock = TransR(
+        triples_factory=GRID, embedding_dim=8, relation_dim=8, scoring_fct_norm=2, power_norm=True, random_seed=1
+    )
     stock.load_state_dict(ours.state_dict())
     triples = GRID.mapped_triples
     assert isinstance(ours, TransR)
@@ -81,10 +83,14 @@ def test_blocks_hold_each_triple_once_and_one_relation_each(relations, block_siz
 
 def test_predicts_wn18_links_by_pykeens_evaluator(real_data):
     def read(name):
-        return np.array([line.split() for line in gzip.decompress((real_data / "wn18" / name).read_bytes()).decode().splitlines()])
+        return np.array(
+            [line.split() for line in gzip.decompress((real_data / "wn18" / name).read_bytes()).decode().splitlines()]
+        )
 
     train = TriplesFactory.from_labeled_triples(read("train.tsv.gz"))
     valid = train.map_triples(read("valid.tsv.gz")[:500])
     model = fit_transr(train, dim=50, epochs=10, seed=0)
-    result = RankBasedEvaluator().evaluate(model, valid, additional_filter_triples=[train.mapped_triples], batch_size=250, use_tqdm=False)
+    result = RankBasedEvaluator().evaluate(
+        model, valid, additional_filter_triples=[train.mapped_triples], batch_size=250, use_tqdm=False
+    )
     assert result.get_metric("hits@10") > 0.8

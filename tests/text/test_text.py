@@ -18,7 +18,18 @@ ARTICLES = [f"The gull {SEA}.", f"The tern {SEA} too.", f"The finch {WOOD}.", f"
 
 
 def test_words_keep_digits_and_other_scripts():
-    assert words("Boeing 737-300's Mésange_bleue 大山雀 पक्षी") == ["boeing", "737", "300", "s", "mésange", "bleue", "大", "山", "雀", "पक्षी"]
+    assert words("Boeing 737-300's Mésange_bleue 大山雀 पक्षी") == [
+        "boeing",
+        "737",
+        "300",
+        "s",
+        "mésange",
+        "bleue",
+        "大",
+        "山",
+        "雀",
+        "पक्षी",
+    ]
 
 
 def test_a_long_article_is_cut_up_whole():

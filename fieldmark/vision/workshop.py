@@ -1,4 +1,4 @@
-"""A new head, with every part started in closed form."""
+"""Making a head: every part is started in closed form, and then trained."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -13,6 +13,7 @@ from fieldmark.data.progress import track
 from fieldmark.vision.feature_store import FeatureStore
 from fieldmark.vision.filter_bank import FilterBank, kmeans_filters
 from fieldmark.vision.head import FEWEST_PHOTOS_TO_RANK, Head, HeadSpec
+from fieldmark.vision.loop import train_head
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.trust import learn_trust
@@ -20,7 +21,11 @@ from fieldmark.vision.whitening import class_means
 
 _PHOTOS_FOR_PATCH_WHITENING = 1000
 _PHOTOS_PER_CLASS_FOR_FILTERS = 30
-_PATCH_WHITENING_TRUST = 0.9
+_CLASSIFIER_WHITENING = 0.9
+# The prototypes' whitening must suit unseen classes too. Strong whitening, above all from few classes, blows
+# up directions in which the seen ones happen not to vary.
+_PROTOTYPE_WHITENING = 0.5
+_CLASSES_FOR_HALF_OF_THAT = 60
 
 
 @dataclass
@@ -49,6 +54,11 @@ class Workshop:
         widths = self.store.vectors.shape[1], self.store.patch_shape[1]
         return HeadSpec(*widths, self.classes, taught, filters, tuple(streams), dims)
 
+    def trained_head(self, photos: PhotoSet, streams: Sequence[str], *, label: str) -> Head:
+        head = self.start_head(photos, streams)
+        train_head(head, self.store, photos, self.recipe, self.generator, label=label)
+        return head.requires_grad_(False)
+
     @torch.no_grad()
     def start_head(self, photos: PhotoSet, streams: Sequence[str]) -> Head:
         taught, outputs = photos.labels.unique(return_inverse=True)
@@ -59,15 +69,16 @@ class Workshop:
         head.trained = (counts >= FEWEST_PHOTOS_TO_RANK) & bool(head.classifiers)
 
         vectors = self.store.vectors[photos.rows]
-        head.whitening.fit_within_classes(vectors, photos.labels, photos.weights)
+        head.global_whitening.fit_within_classes(vectors, outputs, photos.weights, trust=_CLASSIFIER_WHITENING)
+        head.global_stream.start(head.global_whitening(vectors), outputs, photos.weights)
+        trust = _PROTOTYPE_WHITENING * len(taught) / (len(taught) + _CLASSES_FOR_HALF_OF_THAT)
+        head.whitening.fit_within_classes(vectors, outputs, photos.weights, trust=trust)
         whitened = head.whitening(vectors)
-        head.global_stream.start(whitened, outputs, photos.weights)
 
         prototypes = head.prototypes
-        prototypes.means, prototypes.counts = (
-            class_means(whitened, photos.labels, photos.weights, self.classes)[0],
-            counts,
-        )
+        prototypes.means, _ = class_means(whitened, photos.labels, photos.weights, self.classes)
+        prototypes.counts = counts
+        prototypes.scale.fill_(whitened.square().sum(dim=1).mean().clamp_min(1e-9))
         known = self.described & (counts > 0)
         prototypes.trust = learn_trust(self.kernels, prototypes.means, prototypes.noise(), known, self.seed)
         prototypes.infer(self.kernels)
@@ -89,7 +100,7 @@ class Workshop:
 
     def _start_filters(self, bank: FilterBank, photos: PhotoSet) -> None:
         some = photos.rows[torch.randperm(len(photos), generator=self.generator)[:_PHOTOS_FOR_PATCH_WHITENING]]
-        bank.whitening.fit(self._patches(some).flatten(0, 1), trust=_PATCH_WHITENING_TRUST)
+        bank.whitening.fit(self._patches(some).flatten(0, 1), trust=_CLASSIFIER_WHITENING)
         if self.recipe.filter_start == "random":
             bank.filters.copy_(F.normalize(torch.randn(bank.filters.shape, generator=self.generator), dim=1))
             return

@@ -1,0 +1,203 @@
+"""fieldmark's accuracy with many, few and no photos, beside baselines. docs/accuracy.md gives the commands."""
+
+import argparse
+import json
+import logging
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bench import Bench
+from PIL import Image, ImageEnhance
+
+import fieldmark
+from fieldmark.data.embeddings import Embeddings
+from fieldmark.data.vector_files import write_vectors
+from fieldmark.text.spaces import SPACES as TEXT_SPACES
+
+TABLES = ("attributes", "categories")
+ZERO_SHOT = ("zero_shot", "seen", "unseen", "harmonic", "ece")
+
+
+def pick(figures, *keys):
+    return {key: figures[key] for key in keys}
+
+
+def by_band(figures, key):
+    return {f"{key} at {band['training_photos']} photos": band[key] for band in figures["by_training_photos"]}
+
+
+def unknown_others(bench):
+    if not bench.other_photos:
+        return {}
+    # Beside the test photos, whose classes the model knows, `evaluate` counts these as outside.
+    others = [replace(bench.test[0], path=path, label="other") for path in sorted(bench.other_photos.iterdir())]
+    return {"others unknown": bench.evaluate(bench.table([], bench.test[:1] + others))["outside"]["unknown"]}
+
+
+def every_photo(bench):
+    held_out = bench.train().held_out.accuracy
+    figures = bench.evaluate()
+    streams = {f"stream {name}": top1 for name, top1 in figures["streams"].items()}
+    ranks = {f"rank {name}": top1 for name, top1 in figures["ranks"].items()}
+    own = pick(figures, "top1", "top5", "ece", "unknown") | {"held out": held_out} | streams | ranks
+    return own | unknown_others(bench) | bench.baselines((), logistic=True)
+
+
+def zero_shot(bench):
+    report = bench.train(unseen=bench.unseen)
+    figures = bench.evaluate()
+    trust = {f"trust in {name}": space.trust for name, space in report.spaces.items()}
+    own = pick(figures, *ZERO_SHOT, "unknown") | {"expected": report.zero_shot.accuracy} | trust
+    return own | by_band(figures, "unknown") | unknown_others(bench) | bench.baselines(TABLES)
+
+
+def spaces_alone(bench, spaces, baseline):
+    bench.train(unseen=bench.unseen, spaces=spaces)
+    return pick(bench.evaluate(), *ZERO_SHOT) | bench.baselines([baseline])
+
+
+def shuffled_space(bench):
+    known = Embeddings.load(bench.embeddings)
+    shuffled = {"shuffled": bench.rng.permutation(known.spaces["transr"].vectors)}
+    write_vectors(bench.work / "shuffled.npz", "class", known.classes, shuffled)
+    own = {"shuffled": bench.work / "shuffled.npz"}
+    embeddings = bench.build("shuffled", attributes=bench.attributes, articles=bench.articles, class_vectors=own)
+    trust = bench.train(unseen=bench.unseen, embeddings=embeddings).spaces["shuffled"].trust
+    return pick(bench.evaluate(), *ZERO_SHOT) | {"trust in it": trust}
+
+
+def shots(bench, count):
+    bench.train(shots=count)
+    return pick(bench.evaluate(), "top1", "ece", "unknown") | bench.baselines(TABLES, logistic=True)
+
+
+def first_photo(bench):
+    bench.train(bench.table(bench.at_most(bench.training, dict.fromkeys(bench.unseen, 1)), []))
+    figures = bench.evaluate()
+    return (
+        pick(figures, "ece")
+        | by_band(figures, "mean_per_class")
+        | by_band(figures, "confidence")
+        | by_band(figures, "unknown")
+    )
+
+
+def withheld_then_added(bench):
+    bench.train(unseen=bench.unseen, embeddings=bench.build("seen", **bench.knowledge_without(bench.unseen)))
+    outside = pick(bench.evaluate()["outside"], "auroc", "auroc_of_top_probability", "unknown")
+    outside["logistic auroc"] = bench.baselines((), logistic=True)["logistic auroc"]
+    began, grown = time.perf_counter(), bench.work / "grown"
+    fieldmark.add_classes(bench.model, attributes=bench.attributes, articles=bench.articles, out=grown)
+    seconds = time.perf_counter() - began
+    added = pick(fieldmark.evaluate(grown, bench.data), *ZERO_SHOT) | {"seconds": seconds}
+    return {f"withheld {k}": v for k, v in outside.items()} | {f"added {k}": v for k, v in added.items()}
+
+
+def other_split(bench):
+    bench.train(unseen=bench.rng.choice(bench.classes, len(bench.unseen), replace=False).tolist())
+    return pick(bench.evaluate(), *ZERO_SHOT) | bench.baselines(TABLES)
+
+
+def long_tail(bench):
+    """Train on 30 photos of the commonest class down to 1 of the rarest."""
+    counts = np.geomspace(30, 1, len(bench.classes)).round().astype(int)
+    caps = dict(zip(bench.rng.permutation(bench.classes).tolist(), counts.tolist(), strict=True))
+    bench.train(bench.table(bench.at_most(bench.training, caps), []))
+    figures = {}
+    for name, test in (("even", bench.test), ("long-tailed", bench.at_most(bench.test, caps))):
+        for prior in ("uniform", "train"):
+            found = bench.evaluate(bench.table([], test), prior=prior)
+            figures |= {f"{name} test, {prior} prior, {key}": found[key] for key in ("top1", "mean_per_class", "ece")}
+            figures[f"{name} test, {prior} prior, 1 photo"] = found["by_training_photos"][0]["mean_per_class"]
+    return figures
+
+
+def published_sizes(bench):
+    """Train on four fifths of all the seen classes' photos, and test on the rest and on every unseen photo."""
+    seen = [sample for sample in bench.training + bench.test if sample.label not in bench.unseen]
+    training = [seen[index] for index in bench.rng.permutation(len(seen))[: round(0.8 * len(seen))]]
+    data = bench.table(training, sorted(set(bench.training + bench.test) - set(training), key=str))
+    bench.train(data)
+    return pick(bench.evaluate(data), *ZERO_SHOT) | bench.baselines(TABLES, data)
+
+
+def bursts(bench):
+    """Train on ten photos each of twenty classes, and then on five jittered copies of each of those."""
+    caps = dict.fromkeys(bench.classes, 0) | dict.fromkeys(bench.classes[:20], 10)
+    originals, copies = bench.at_most(bench.training, caps), []
+    for sample in originals * 5:
+        with Image.open(sample.path) as photo:
+            left, top, right, bottom = bench.rng.uniform(0, 0.05, 4) * (photo.size * 2)
+            copy = photo.convert("RGB").rotate(bench.rng.uniform(-2, 2))
+            copy = copy.crop((left, top, photo.width - right, photo.height - bottom))
+        copies.append(replace(sample, path=bench.work / f"copy-{len(copies)}.jpg"))
+        ImageEnhance.Brightness(copy).enhance(bench.rng.uniform(0.9, 1.1)).save(copies[-1].path)
+    knowledge = {"attributes": bench.attributes, "articles": bench.articles}
+    embeddings = bench.build("twenty", classes=bench.table(originals, []), **knowledge)
+    figures = {}
+    for name, photos, rule in (
+        ("once", originals, "similarity"),
+        ("five", copies, "similarity"),
+        ("unmerged", copies, "groups"),
+    ):
+        report = bench.train(bench.table(photos, []), embeddings=embeddings, settings=bench.settings | {"bursts": rule})
+        found = {
+            "count": sum(report.photo_counts.values()),
+            "held out": report.held_out.accuracy,
+            "expected": report.zero_shot.accuracy,
+        }
+        figures |= {
+            f"{name} {key}": value for key, value in (found | pick(bench.evaluate(), "top1", "ece", "unknown")).items()
+        }
+    return figures
+
+
+ROWS = {
+    "every-photo": every_photo,
+    "zero-shot": zero_shot,
+    "transr": partial(spaces_alone, spaces=["transr"], baseline="transr"),
+    "articles": partial(spaces_alone, spaces=TEXT_SPACES, baseline="tfidf"),
+    "word2vec": partial(spaces_alone, spaces=["word2vec"], baseline="word2vec"),
+    **{f"shots-{count}": partial(shots, count=count) for count in (1, 2, 5)},
+    "add-classes": withheld_then_added,
+    "shuffled": shuffled_space,
+    "first-photo": first_photo,
+    "other-split": other_split,
+    "long-tail": long_tail,
+    "published-sizes": published_sizes,
+    "bursts": bursts,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--attributes", type=Path, action="append", required=True)
+    parser.add_argument("--articles", type=Path)
+    parser.add_argument("--unseen", type=Path, required=True)
+    parser.add_argument("--other-photos", type=Path, help="a folder of photos that show none of the classes")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    given = parser.parse_args()
+    logging.getLogger("fieldmark").setLevel(logging.ERROR)
+    settings = dict(setting.split("=", 1) for setting in given.set)
+    for row in given.rows:
+        runs = defaultdict(list)
+        for seed in given.seeds:
+            with tempfile.TemporaryDirectory() as work:
+                sources = given.data, given.attributes, given.articles, given.unseen, given.other_photos
+                for name, value in ROWS[row](Bench(*sources, settings, seed, Path(work))).items():
+                    runs[name].append(round(value, 2))
+        print(row)
+        for name, values in runs.items():
+            print(f"  {name:<50} {np.mean(values):7.2f}   {json.dumps(values)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
