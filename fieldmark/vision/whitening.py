@@ -39,9 +39,10 @@ class Whitening(nn.Module):
         deviations = (units - means[labels]) * weights.sqrt()[:, None]
         freedom = max(0.0, float(counts.sum().round()) - len(present))
         matrix = _inverse_root(deviations, freedom, most_trust=trust)
-        measured = (deviations @ matrix).square().mean(dim=1).sum() * bool(freedom)
+        measured = (deviations @ matrix).square().mean(dim=1).sum() / max(freedom, 1)
         guessed = _WITHIN_SHARE * ((units - self.centre) @ matrix).square().mean()
-        variance = (measured + _PHOTOS_IN_THAT_GUESS * guessed) / (freedom + _PHOTOS_IN_THAT_GUESS)
+        share = freedom / (freedom + _PHOTOS_IN_THAT_GUESS)
+        variance = measured.clamp_min(1e-4 * guessed) ** share * guessed ** (1 - share)
         self.matrix.copy_(matrix / variance.clamp_min(1e-12).sqrt())
 
     def fit(self, vectors: Tensor, *, trust: float) -> None:
