@@ -9,10 +9,11 @@ import baselines
 import numpy as np
 
 import fieldmark
+from fieldmark.data.class_lists import read_class_list
 from fieldmark.data.datasets import read_dataset
 from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.grid import read_table
-from fieldmark.data.names import Names, name_key, read_class_list
+from fieldmark.data.names import Names, name_key
 from fieldmark.data.vector_files import csv_line
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.vision import metrics

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fieldmark.data.class_lists import read_class_list
 from fieldmark.data.cub import cub_photos, find_cub
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike, content_suffix, existing, is_clutter
-from fieldmark.data.grid import Table, read_rows, read_table
-from fieldmark.data.names import NAME_HEADERS, Names, name_key, read_class_list
+from fieldmark.data.grid import TABLE_SUFFIXES, Table, read_rows, read_table
+from fieldmark.data.names import NAME_HEADERS, Names, name_key
 from fieldmark.data.photos import find_photos, may_be_photo
 from fieldmark.data.progress import log
 
@@ -80,7 +81,7 @@ def read_classes(sources: Sequence[Path], names: Names) -> list[str]:
 
 
 def _is_photo_table(path: Path) -> bool:
-    rows = read_rows(path)[:10] if content_suffix(path) in (".csv", ".tsv", ".xlsx") else []
+    rows = read_rows(path)[:10] if content_suffix(path) in TABLE_SUFFIXES else []
     return any(name_key(cell) in _PATH_HEADERS for row in rows for cell in row.cells)
 
 
@@ -125,8 +126,8 @@ def _from_table(table: Table) -> list[Sample]:
     for row, path, label, split, group in zip(table.rows, paths, labels, splits, groups, strict=True):
         if not path or not label:
             raise InputError(f"{table.path}:{row.line}: lacks a path or a label. Fill it in, or delete the row.")
-        if split and split.lower() not in _SPLITS:
+        if split and name_key(split) not in _SPLITS:
             raise InputError(f"{table.path}:{row.line}: unknown split '{split}'. Write train, val or test.")
         file = table.path.parent / path.replace("\\", "/")
-        samples.append(Sample(file, label, _SPLITS.get(split.lower(), "all"), group))
+        samples.append(Sample(file, label, _SPLITS.get(name_key(split), "all"), group))
     return samples

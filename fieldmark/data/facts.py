@@ -21,4 +21,4 @@ class Fact(NamedTuple):
 def value_key(value: str) -> str:
     """Reduce a value to what identifies it. Unlike a class name it keeps its signs: `B-` is not `B`."""
     text = unicodedata.normalize("NFKC", value).casefold()
-    return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", text).split())
+    return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", text).split()).removesuffix(".")

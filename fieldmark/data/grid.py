@@ -11,6 +11,7 @@ from zipfile import ZipFile
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import MAX_TEXT_BYTES, content_suffix, existing, read_text
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELLS = 50_000_000
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 1_000_000

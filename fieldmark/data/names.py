@@ -5,17 +5,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
+from rapidfuzz import fuzz, process
+
 from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, content_suffix, read_lines
-from fieldmark.data.grid import read_rows
+from fieldmark.data.files import PathLike
+from fieldmark.data.grid import Row, read_rows
 
 NAME_HEADERS = ("class", "class name", "species", "label", "name", "common name", "taxon", "scientific name")
+SUMMARY_ROWS = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average"}
 
+_ASIDE = re.compile(r"(.* )?(notes?|comments?|remarks?)|id|no|index|#")
 _NUMBERING = re.compile(r"^\d+\.[ _]*(?=[^\W\d_])")
 _IRI = re.compile(r"<?(https?://\S+?)/?>?")
 _WITH_AUTHORITY = re.compile(
@@ -38,6 +41,22 @@ def local_name(label: str) -> str:
     return unquote(re.split("[/#]", iri[1])[-1]) if iri else label
 
 
+def class_first(rows: Sequence[Row]) -> list[Row]:
+    """Tidy a table whose header is optional. Given one, drop it, what is above it and any column of notes or
+    numbering, and move the column of classes to the front."""
+    for position, header in enumerate(rows[:10]):
+        keys = [name_key(cell) for cell in header.cells]
+        if found := next((name for name in NAME_HEADERS if name in keys), None):
+            others = [index for index, key in enumerate(keys) if key != found and not _ASIDE.fullmatch(key)]
+            order = [keys.index(found), *others]
+            return [
+                Row(row.line, [(row.cells + [""] * len(keys))[index] for index in order] + row.cells[len(keys) :])
+                for row in rows[position + 1 :]
+                if row.cells != header.cells and name_key(row.cells[0]) not in SUMMARY_ROWS
+            ]
+    return list(rows)
+
+
 @dataclass(frozen=True)
 class Names:
     """Matches names by `name_key`, and through the other names that the user gave."""
@@ -47,14 +66,12 @@ class Names:
     @classmethod
     def read(cls, path: PathLike | None) -> "Names":
         """Read rows of a class and its other names, titles or IRIs. The header is optional."""
-        rows = [row for row in read_rows(Path(path)) if row.filled > 1] if path else []
+        rows = [row for row in class_first(read_rows(Path(path))) if row.filled > 1] if path else []
         if path and not rows:
             raise InputError(f"{path}: found no other names. Write rows of: class,other name")
         aliases: dict[str, str] = {}
         for row in rows:
             keys = [name_key(local_name(cell)) for cell in row.cells if cell]
-            if keys[0] in NAME_HEADERS:
-                continue
             for key in keys:
                 if aliases.setdefault(key, keys[0]) != keys[0]:
                     raise InputError(
@@ -121,7 +138,10 @@ class Names:
 def near_pairs(left: Iterable[str], right: Iterable[str], *, cutoff: float = 0.9) -> list[tuple[str, str]]:
     """Pair names with their closest spelling on the other side, where that is close enough."""
     by_key = {name_key(name): name for name in right}
-    found = ((name, get_close_matches(name_key(name), by_key, n=1, cutoff=cutoff)) for name in left)
+    keys = list(by_key)
+    found = (
+        (name, process.extractOne(name_key(name), keys, scorer=fuzz.ratio, score_cutoff=100 * cutoff)) for name in left
+    )
     return [(name, by_key[close[0]]) for name, close in found if close]
 
 
@@ -140,25 +160,3 @@ def unmatched_error(cause: str, pairs: Iterable[tuple[str, str]]) -> InputError:
         + "Put each pair that is one class on a line of a CSV file, and pass it as --names. "
         "If the rest really are different classes, add --set unmatched=keep."
     )
-
-
-def read_class_list(source: PathLike | Sequence[str]) -> list[str]:
-    """Read class names from a file with one a line, or from a table's class column. A list passes through."""
-    if isinstance(source, Sequence) and not isinstance(source, str):
-        return list(source)
-    path = Path(source)
-    if content_suffix(path) in (".csv", ".tsv", ".xlsx"):
-        rows = [row.cells for row in read_rows(path)]
-    else:
-        # CUB's own lists put a number before each numbered name.
-        rows = [[re.sub(r"^\d+\s+(?=\d+\.\D)", "", line.strip().strip('"'))] for _, line in read_lines(path)]
-    column = 0
-    for index, cells in enumerate(rows[:10]):
-        keys = [name_key(cell) for cell in cells]
-        if header := next((header for header in NAME_HEADERS if header in keys), None):
-            rows, column = rows[index + 1 :], keys.index(header)
-            break
-    names = [cells[column] for cells in rows if column < len(cells) and cells[column]]
-    if not names:
-        raise InputError(f"{path}: lists no classes. Write one class name on each line.")
-    return list(dict.fromkeys(names))

@@ -9,7 +9,7 @@ import numpy as np
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike
 from fieldmark.data.grid import Row, read_rows
-from fieldmark.data.names import Names
+from fieldmark.data.names import Names, class_first
 from fieldmark.data.quantities import decimal_mark, read_quantity
 
 
@@ -27,7 +27,7 @@ def log_prior(prior: PathLike, photo_counts: Mapping[str, int], names: Names) ->
 
 
 def _from_table(path: Path, classes: list[str], names: Names) -> np.ndarray:
-    rows = [row for row in read_rows(path) if row.filled > 1]
+    rows = [row for row in class_first(read_rows(path)) if row.filled > 1]
     decimal = decimal_mark((row.cells[1] for row in rows), otherwise=".")
 
     def frequency(row: Row) -> float:

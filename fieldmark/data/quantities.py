@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -65,7 +66,8 @@ def is_known_unit(word: str) -> bool:
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    return _QUANTITY.fullmatch(cell.lower().replace("μ", "µ")) if len(cell) <= _LONGEST_QUANTITY else None
+    text = unicodedata.normalize("NFKC", cell).lower().replace("μ", "µ")
+    return _QUANTITY.fullmatch(text) if len(text) <= _LONGEST_QUANTITY else None
 
 
 def _certain_mark(number: str) -> str | None:

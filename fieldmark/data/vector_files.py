@@ -11,7 +11,8 @@ import numpy as np
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import existing, replacing
 from fieldmark.data.grid import read_rows
-from fieldmark.data.names import NAME_HEADERS, name_key
+from fieldmark.data.names import class_first
+from fieldmark.data.quantities import decimal_mark, read_quantity
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -72,20 +73,20 @@ def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
 
 
 def _from_table(path: Path) -> tuple[list[str], np.ndarray]:
-    rows = [row for row in read_rows(path) if row.filled > 1]
-    width = max((len(row.cells) for row in rows), default=1)
-    names: list[str] = []
-    vectors = []
-    for row in rows:
-        name, *cells = row.cells
-        if not name or name_key(name) in NAME_HEADERS:
-            continue
-        try:
-            numbers = [float(cell.replace(",", ".").replace("−", "-") or "nan") for cell in cells]
-        except ValueError as error:
-            if not names:  # A title or a header.
-                continue
-            raise InputError(f"{path}:{row.line}: {error}. After a class's name, write only numbers.") from None
-        names.append(name[1:] if name.startswith("'") and name[1:].startswith(_FORMULA_STARTS) else name)
-        vectors.append(numbers + [np.nan] * (width - len(row.cells)))
-    return names, np.array(vectors).reshape(len(names), width - 1)
+    rows = [row for row in class_first(read_rows(path)) if row.filled > 1 and row.cells[0]]
+    decimal = decimal_mark((cell for row in rows[:200] for cell in row.cells[1:200]), otherwise=".")
+
+    def number(cell: str) -> float | None:
+        amount = read_quantity(cell, decimal=decimal)
+        return amount.low if amount and not amount.unit and amount.low == amount.high else None if cell else np.nan
+
+    while rows and all(number(cell) is None for cell in rows[0].cells[1:]):  # A title or a header.
+        rows.pop(0)
+    matrix = np.full((len(rows), max((len(row.cells) for row in rows), default=1) - 1), np.nan)
+    for vector, row in zip(matrix, rows, strict=True):
+        for index, cell in enumerate(row.cells[1:]):
+            if (value := number(cell)) is None:
+                raise InputError(f"{path}:{row.line}: '{cell}' is not a number. After the class, write only numbers.")
+            vector[index] = value
+    names = [row.cells[0] for row in rows]
+    return [name[1:] if name[0] == "'" and name[1:].startswith(_FORMULA_STARTS) else name for name in names], matrix

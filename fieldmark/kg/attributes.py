@@ -8,7 +8,7 @@ from fieldmark.data.cub import cub_attributes, find_cub
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.facts import Fact
 from fieldmark.data.grid import Row, Table, read_table
-from fieldmark.data.names import NAME_HEADERS, Names, name_key
+from fieldmark.data.names import NAME_HEADERS, SUMMARY_ROWS, Names, name_key
 from fieldmark.data.progress import log
 from fieldmark.data.quantities import decimal_mark, read_quantity
 from fieldmark.kg.cells import is_unknown
@@ -17,7 +17,6 @@ from fieldmark.kg.columns import Column
 
 _ATTRIBUTE_HEADERS = {"attribute", "trait", "property", "feature", "relation", "variable", "character"}
 _VALUE_HEADERS = {"value", "strength", "score", "state"}
-_SUMMARY_ROWS = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average"}
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ def _class_rows(table: Table, naming: int) -> list[Row]:
     rows, skipped = [], []
     for row in table.rows:
         first = next(cell for cell in row.cells if cell)
-        if row.filled == 1 or (name_key(first) in _SUMMARY_ROWS and row.cells[naming] in ("", first)):
+        if row.filled == 1 or (name_key(first) in SUMMARY_ROWS and row.cells[naming] in ("", first)):
             skipped.append(f"'{first}' (line {row.line})")
         elif not row.cells[naming]:
             raise InputError(

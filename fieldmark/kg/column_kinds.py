@@ -1,6 +1,7 @@
 """Deciding what each column of an attribute table holds."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ KNOTS = 5
 _IDENTIFIER = re.compile(r"(.* )?(id|key|url|uri|link|guid|uuid)|index|no|nr|row|#|unnamed.*|")
 _NOTES = re.compile(r"(.* )?(notes?|comments?|remarks?|descriptions?|references?)")
 _HEADER_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]{1,12})[)\]]|[ _](\S{1,6}))")
+_SIZE = re.compile(r"length|width|height|depth|weight|mass|size|span|diameter|\b(count|number|age|year)\b")
 _WORDS_IN_A_NOTE = 6
 _ROWS_TO_CALL_UNIQUE = 12
 
@@ -30,9 +32,10 @@ class Header:
     @classmethod
     def parse(cls, text: str) -> "Header":
         """Take apart `has_wing_color::blue` and `Wingspan (cm)`."""
+        text = unicodedata.normalize("NFKC", text)
         relation, _, value = text.partition("::")
         found = None if value else _HEADER_UNIT.fullmatch(text)
-        unit = (found[2] or found[3]).lower() if found else ""
+        unit = (found[2] or found[3]).lower().replace("μ", "µ") if found else ""
         if found and is_known_unit(unit) and (found[2] or unit not in ("in", "t", "w", "l")):
             return cls(relation_name(found[1]), "", unit)
         return cls(relation_name(relation), name_key(value), "")
@@ -46,10 +49,13 @@ def infer_columns(cells: Mapping[Header, list[str]], *, decimal: str) -> dict[He
     for header, found in amounts.items():
         plain = (amount.high for amount in found if not amount.unit and amount.high <= 100)
         peaks[header.relation] = max([peaks.get(header.relation, 0), *plain])
+    kinds = {header: _kind(header, column, amounts[header]) for header, column in cells.items()}
+    percentages = _unmarked_percentages({h: amounts[h] for h in cells if kinds[h] in ("strengths", "measurements")})
     columns = {}
-    for header, column in cells.items():
-        kind = _kind(header, column, amounts[header])
-        if kind == "strengths":
+    for header, kind in kinds.items():
+        if header in percentages:
+            columns[header] = Column(header.relation, "strengths", full=100)
+        elif kind == "strengths":
             full = 100 if peaks[header.relation] > 1 or header.unit == "%" else 1
             columns[header] = Column(header.relation, kind, header.value, full=full)
         elif kind == "measurements":
@@ -57,6 +63,19 @@ def infer_columns(cells: Mapping[Header, list[str]], *, decimal: str) -> dict[He
         else:
             columns[header] = Column(header.relation, kind, header.value)
     return columns
+
+
+def _unmarked_percentages(amounts: Mapping[Header, list[Quantity]]) -> set[Header]:
+    """Find strengths from 0 to 100 that no `%` or `::` marks, by there being several that span that range."""
+    ranges = {
+        header: (min(amount.low for amount in found), max(amount.high for amount in found))
+        for header, found in amounts.items()
+        if not (header.value or header.unit or _SIZE.search(header.relation) or any(a.unit for a in found))
+        and any(amount.low not in (0, 1) for amount in found)
+    }
+    within = {header: (low, high) for header, (low, high) in ranges.items() if low >= 0 and high <= 100}
+    spanning = sum(low <= 20 and high >= 50 for low, high in within.values())
+    return set(within) if spanning >= max(2, len(within) / 2) else set()
 
 
 def _amounts(cells: list[str], decimal: str) -> list[Quantity]:

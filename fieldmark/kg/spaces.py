@@ -1,10 +1,11 @@
 """The class spaces that come from the graph."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fieldmark.data.cache import Arrays
+from fieldmark.data.cache import Arrays, cache_folder
 from fieldmark.data.embeddings import Space
 from fieldmark.data.facts import Fact
 from fieldmark.kg.fact_matrix import FactColumns
@@ -67,6 +68,7 @@ def _regress(facts: Facts, entities: np.ndarray) -> Arrays:
 def _transr_entities(graph: Graph, *, dim: int, epochs: int, seed: int, device: str) -> np.ndarray:
     """Train TransR on the whole graph, and give each class's entity vector."""
     # pykeen takes seconds to import, which a cached run or a class added later should not pay.
+    os.environ.setdefault("PYKEEN_HOME", str(cache_folder() / "pykeen"))  # It makes folders on import.
     import torch
     from pykeen.triples import TriplesFactory
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from pykeen.models import TransR
 from pykeen.triples import KGInfo
+from pykeen.utils import NoRandomSeedNecessary
 from torch import Tensor
 
 START_LENGTH = 0.1
@@ -47,7 +48,7 @@ class GroupedTransR(TransR):
             entity_initializer=small,
             relation_initializer=small,
             relation_projection_initializer=identity,
-            random_seed=seed,
+            random_seed=NoRandomSeedNecessary,  # Leaves the caller's generators alone.
         )
 
     def tables(self) -> tuple[Tensor, Tensor, Tensor]:

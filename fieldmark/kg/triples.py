@@ -63,7 +63,7 @@ def _rows(path: Path) -> list[Row]:
     if not any("\t" in line for _, line in lines):
         return read_rows(path)
     # Not CSV's quoting, in which the lone quote of `17" wheels` would swallow the lines after it.
-    return [Row(number, [_unquote(cell) for cell in line.strip().split("\t")]) for number, line in lines]
+    return [Row(number, [_unquote(cell) for cell in line.rstrip().lstrip(" ").split("\t")]) for number, line in lines]
 
 
 def _unquote(cell: str) -> str:

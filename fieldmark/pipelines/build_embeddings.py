@@ -116,7 +116,8 @@ class _Stages:
         def fit() -> dict[str, Space]:
             from fieldmark.vision.hardware import pick_device  # A cached run needs no torch.
 
-            return graph_spaces.fit_spaces(graph, device=str(pick_device(device)), **options)
+            # A GPU adds up in no fixed order, so by default the CPU keeps the vectors repeatable.
+            return graph_spaces.fit_spaces(graph, device=str(pick_device(device or "cpu")), **options)
 
         zeros = [(key, fact) for key, facts in graph.facts.items() for fact in facts if not fact.strength]
         return Embeddings(list(graph.facts), self._spaces("graph", (graph.triples, zeros, options), fit))

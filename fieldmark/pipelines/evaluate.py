@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldmark.data.class_lists import ClassList
 from fieldmark.data.datasets import Sample, read_dataset
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike
@@ -16,7 +17,7 @@ from fieldmark.data.names import Names, misspelt_pairs
 from fieldmark.data.progress import log, track
 from fieldmark.data.ranks import hierarchy
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
-from fieldmark.pipelines.query import Classifier, ClassList, Question, load
+from fieldmark.pipelines.query import Classifier, Question, load
 from fieldmark.vision import metrics
 from fieldmark.vision.encoder import Encoded
 

@@ -1,7 +1,7 @@
 """`query` and `load`: naming the class of photos."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
@@ -12,10 +12,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from fieldmark.data.class_lists import ClassList, read_class_list
 from fieldmark.data.errors import InputError, choose_from
 from fieldmark.data.facts import value_key
 from fieldmark.data.files import PathLike
-from fieldmark.data.names import Names, read_class_list
+from fieldmark.data.names import Names
 from fieldmark.data.photos import Photo, find_photos
 from fieldmark.data.priors import log_prior
 from fieldmark.data.ranks import groupings
@@ -28,7 +29,6 @@ from fieldmark.vision.model import Model
 LEAST_SHARE_AMONG = 0.02
 
 Photos = Photo | Iterable[Photo]
-ClassList = PathLike | Sequence[str]
 Prediction = TypedDict("Prediction", {"class": str, "probability": float})
 
 
@@ -114,7 +114,13 @@ class Classifier:
     def question(self, *, among: ClassList | None, prior: PathLike | None, names: Names) -> Question:
         allowed = set(self.classes)
         if among is not None:
-            allowed = set(names.resolve(read_class_list(among), self.classes, where=_source(among, "among")))
+            allowed = set(
+                names.resolve(
+                    read_class_list(among),
+                    self.classes,
+                    where=among if isinstance(among, str | os.PathLike) else "among",
+                )
+            )
             if not allowed:
                 raise InputError("among: lists no classes. Name at least one.")
         shift = torch.zeros(len(self.classes))
@@ -191,10 +197,6 @@ def query(
 ) -> list[Answer]:
     """Load a model and name the class of each photo. See `Classifier.query`."""
     return load(model, device=device).query(photos, top=top, among=among, rank=rank, prior=prior, names=names)
-
-
-def _source(given: object, otherwise: str) -> object:
-    return given if isinstance(given, str | os.PathLike) else otherwise
 
 
 def _named(photos: Photos) -> Iterator[tuple[str, Photo]]:

@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 
 from fieldmark import __version__
+from fieldmark.data.class_lists import ClassList, read_class_list
 from fieldmark.data.datasets import Dataset, Sample, read_dataset
 from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike
 from fieldmark.data.model_folder import check_model_output, load_embeddings
-from fieldmark.data.names import Names, near_pairs, read_class_list, unmatched_error
+from fieldmark.data.names import Names, near_pairs, unmatched_error
 from fieldmark.data.photos import Unreadable
 from fieldmark.data.priors import log_prior
 from fieldmark.data.progress import log
@@ -47,7 +48,7 @@ def train(
     embeddings: PathLike | None = None,
     recipe: PathLike = "default",
     spaces: str | Sequence[str] | None = None,
-    unseen: PathLike | Sequence[str] | None = None,
+    unseen: ClassList | None = None,
     shots: int | None = None,
     prior: PathLike = "uniform",
     names: PathLike | None = None,

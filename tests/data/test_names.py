@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldmark import InputError
-from fieldmark.data.names import Names, misspelt_pairs, name_key, read_class_list
+from fieldmark.data.class_lists import read_class_list
+from fieldmark.data.names import Names, misspelt_pairs, name_key
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,11 @@ def test_other_names_and_iris(write):
         write("names.csv", "class;other\nArtic_Tern;Arctic tern;http://dbpedia.org/resource/Sterna_paradisaea\n")
     )
     assert names.key("arctic-tern") == names.key("Sterna paradisaea") == "artic tern"
+
+
+def test_the_names_table_may_have_notes_and_any_column_order(write):
+    names = Names.read(write("names.csv", "latin,Class,notes\nPica pica,Magpie,checked\nCorvus corax,Raven,checked\n"))
+    assert (names.key("Pica pica"), names.key("checked")) == ("magpie", "checked")
 
 
 def test_a_name_given_to_two_classes_is_an_error(write):

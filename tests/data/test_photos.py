@@ -82,6 +82,11 @@ def test_damaged_files_name_their_cause(write):
         load_photo(write("a.png", huge), size=8)
 
 
+def test_heic_with_its_extra(tmp_path):
+    pytest.importorskip("pillow_heif").from_pillow(Image.new("RGB", (64, 64), ORANGE)).save(tmp_path / "a.HEIC")
+    assert colour_of(tmp_path / "a.HEIC") == pytest.approx(ORANGE, abs=4)
+
+
 def test_heic_names_its_extra(write, monkeypatch):
     monkeypatch.setattr("fieldmark.data.photos._formats", lambda: ["JPEG"])
     with pytest.raises(InputError, match="'heic' extra"):

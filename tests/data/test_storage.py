@@ -90,3 +90,22 @@ def test_written_vectors_read_back(tmp_path, name):
     read = read_vectors(tmp_path / name, prefer="own")
     assert list(read) == ["=Wren, winter", "12"]
     assert np.stack(list(read.values())) == pytest.approx(matrix[[0, 2]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Jay,1.5,1200\n",
+        "My vectors\nname;x;y\nJay;1,5;1.200\nTotal;1,5;1.200\n",
+        'x,notes,class,y\n1.5,seen,Jay,"1,200"\n',
+    ],
+)
+def test_vector_tables_as_people_save_them(write, content):
+    assert {name: v.tolist() for name, v in read_vectors(write("v.csv", content), prefer="").items()} == {
+        "Jay": [1.5, 1200]
+    }
+
+
+def test_a_bad_number_in_the_first_row_does_not_pass_for_a_header(write):
+    with pytest.raises(InputError, match=r"v\.csv:1: 'n/a' is not a number"):
+        read_vectors(write("v.csv", "Jay,1,n/a\nCrow,2,3\n"), prefer="")

@@ -47,6 +47,7 @@ def test_a_clean_table(write):
         CLEAN.replace("80,20.5", "80%,20.5 %"),
         CLEAN.replace("80,20.5", "0.8,0.205").replace("0,100", "0,1"),
         CLEAN.replace(",30,", ",0.3 m,").replace(",10,", ",100mm,"),
+        CLEAN.replace("(cm)", "（cm）").replace("80", "８０"),
         CLEAN + "Total,80,120.5,,40,\n",
         "id,food,length (cm),crest,wing::red,wing::blue,species\n2,seeds,10,no,100,0,NA\n1,nuts,30,yes,20.5,80,Jay\n",
         "class,attribute,value\nJay,wing::blue,80\nJay,wing::red,20.5\nJay,crest,yes\nJay,length (cm),30\n"
@@ -76,6 +77,13 @@ def test_a_workbook_with_percent_cells(tmp_path, write):
 def test_an_empty_cell_states_nothing(write):
     facts = facts_of(write("t.csv", "class,wing::blue,wing::red\nJay,,20\nCrow,0,n/a\n"))
     assert facts == {"Jay": {("wing", "red"): 0.2}, "Crow": {("wing", "blue"): 0}}
+
+
+def test_unmarked_strengths_on_either_scale(write):
+    hundreds = write("a.csv", "class,furry,swims,stripes,length\nOtter,80,95,0.5,90\nZebra,10,0,0,12\n")
+    ones = write("b.csv", "class,furry,swims,stripes,length\nOtter,0.8,0.95,0.005,90\nZebra,0.1,0,0,12\n")
+    assert facts_of(hundreds) == facts_of(ones)
+    assert (facts_of(hundreds)["Otter"]["furry", "yes"], facts_of(hundreds)["Otter"]["length", "about 90"]) == (0.8, 1)
 
 
 def test_a_rare_colour_keeps_the_scale_of_its_relation(write):
