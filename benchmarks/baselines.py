@@ -4,6 +4,10 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
+# Chosen on folds of the seen classes' training photos, as fieldmark's own settings were.
+WITHIN_SHRINKAGE = 0.6
+ERROR_SHRINKAGE = 0.8
+
 
 def normalised(train, test):
     """Centre both sets of features on the training mean, and give them unit length."""
@@ -39,7 +43,9 @@ def class_mean_regression(train, labels, test, sources):
     seen, index = torch.tensor(labels).unique(return_inverse=True)
     means = torch.stack([train[index == number].mean(0) for number in range(len(seen))])
     if len(train) > len(seen):
-        whitening, _ = _whitening(train - means[index], len(train) - len(seen), shrinkage=0.3)
+        deviations, freedom = train - means[index], len(train) - len(seen)
+        whitening, _ = _whitening(deviations, freedom, shrinkage=WITHIN_SHRINKAGE)
+        whitening /= ((deviations @ whitening).square().mean(1).sum() / freedom).sqrt()
         means, test = means @ whitening, test @ whitening
 
     centred = [torch.tensor(source - source.mean(0)).double() for source in sources]
@@ -53,7 +59,7 @@ def class_mean_regression(train, labels, test, sources):
         return -torch.cdist(test, predicted).numpy()
 
     errors = inverse @ means / inverse.diagonal()[:, None]
-    widening, log_volume = _whitening(errors, len(errors), shrinkage=0.3, plus=1)
+    widening, log_volume = _whitening(errors, len(errors), shrinkage=ERROR_SHRINKAGE, plus=1)
     scores = -torch.cdist(test @ widening, predicted @ widening).square() - log_volume
     scores[:, seen] = -torch.cdist(test, means).square()
     return scores.numpy()
