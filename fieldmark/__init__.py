@@ -12,9 +12,13 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.cache import cache
     from fieldmark.pipelines.embed import embed
     from fieldmark.pipelines.evaluate import evaluate
+    from fieldmark.pipelines.explain import explain
+    from fieldmark.pipelines.export import export
+    from fieldmark.pipelines.filters import filters
     from fieldmark.pipelines.neighbours import neighbours
     from fieldmark.pipelines.query import Classifier, load, query
     from fieldmark.pipelines.train import train
+    from fieldmark.web.server import serve
 
 __all__ = [
     "Classifier",
@@ -24,12 +28,21 @@ __all__ = [
     "cache",
     "embed",
     "evaluate",
+    "explain",
+    "export",
+    "filters",
     "load",
     "neighbours",
     "query",
+    "serve",
     "train",
 ]
-_HOMES = {"InputError": "data.errors", "Classifier": "pipelines.query", "load": "pipelines.query"}
+_HOMES = {
+    "InputError": "data.errors",
+    "Classifier": "pipelines.query",
+    "load": "pipelines.query",
+    "serve": "web.server",
+}
 
 
 def __getattr__(name: str) -> Any:

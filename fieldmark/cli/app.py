@@ -96,6 +96,9 @@ def train(
     spaces: Annotated[str | None, Option(metavar="A,B", help="Use only these spaces of the embeddings.")] = None,
     unseen: Annotated[Path | None, Option(metavar="FILE", help="Withhold the photos of the listed classes.")] = None,
     shots: Annotated[int | None, Option(min=1, metavar="N", help="Keep N photos of each class.")] = None,
+    keep_patches: Annotated[
+        bool, Option("--keep-patches", help="Save crops of the training photos in the model, for `explain`.")
+    ] = False,
     prior: opt.Prior = None,
     names: opt.Names = None,
     seed: opt.Seed = 0,
@@ -112,6 +115,7 @@ def train(
         spaces=spaces,
         unseen=unseen,
         shots=shots,
+        keep_patches=keep_patches,
         prior=prior or "uniform",
         names=names,
         seed=seed,
@@ -144,6 +148,7 @@ def query(
 def evaluate(
     model: opt.Model,
     data: opt.Data,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page of charts and photos.")] = None,
     among: opt.Among = None,
     prior: opt.Prior = None,
     names: opt.Names = None,
@@ -151,8 +156,10 @@ def evaluate(
     device: opt.Device = None,
 ) -> None:
     """Measure a model on photos that it was not fitted on."""
-    figures = fieldmark.evaluate(model, data, among=among, prior=prior, names=names, device=device)
+    figures = fieldmark.evaluate(model, data, report=report, among=among, prior=prior, names=names, device=device)
     printing.evaluation(figures, style)
+    if report:
+        print(f"Saved {report}", file=sys.stderr)
     _exit_if_any(figures["unreadable"])
 
 
@@ -187,6 +194,56 @@ def add_classes(
     )
     printing.added(report)
     _exit_if_any(report.unreadable)
+
+
+@app.command()
+def explain(
+    model: opt.Model,
+    photo: Annotated[Path, Argument(metavar="PHOTO")],
+    out: Annotated[Path, Option(metavar="FILE.png|FILE.html", help="The picture or page to write.")],
+    top: opt.Top = 2,
+    among: opt.Among = None,
+    prior: opt.Prior = None,
+    names: opt.Names = None,
+    device: opt.Device = None,
+) -> None:
+    """Draw why the model names a photo as it does."""
+    found = fieldmark.explain(model, photo, out=out, top=top, among=among, prior=prior, names=names, device=device)
+    printing.explained(found, out)
+
+
+@app.command()
+def filters(
+    model: opt.Model,
+    name: Annotated[str, Argument(metavar="CLASS")],
+    photos: Annotated[list[str], Argument(metavar="PHOTO|FOLDER...", help="Photos of that class.")],
+    out: Annotated[Path, Option(metavar="FILE.png", help="The picture to write.")],
+    names: opt.Names = None,
+    device: opt.Device = None,
+) -> None:
+    """Draw what one class's filters have learned, as in the DFL-CNN paper."""
+    unreadable = fieldmark.filters(model, name, photos, out=out, names=names, device=device)
+    printing.say(f"Saved {out}")
+    _exit_if_any(unreadable)
+
+
+@app.command()
+def export(model: opt.Model, out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
+    """Write the model as one ONNX file, which runs without fieldmark."""
+    printing.say(f"Saved {fieldmark.export(model, out=out)}")
+
+
+@app.command()
+def serve(
+    model: opt.Model,
+    host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    device: opt.Device = None,
+    settings: opt.Settings = None,
+) -> None:
+    """Run a web page and a JSON API that name photos."""
+    changes = opt.pairs(settings, "--set")
+    fieldmark.serve(model, host=host, port=port, device=device, settings=changes)
 
 
 @app.command()

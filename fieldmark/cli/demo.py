@@ -14,13 +14,16 @@ def run_demo(app: typer.Typer, out: Path, *, seed: int, device: str | None, sett
     say(f"Drawing a synthetic field guide in {out}. Its birds are invented.")
     guide = write_guide(out, seed=seed)
     embeddings, model = out / "birds.safetensors", out / "model"
+    report, explanation = out / "report.html", out / "explanation.png"
     on_device = ["--device", device] if device else []
     seeded = [*on_device, *(["--seed", seed] if seed else [])]
     tables = ["--attributes", guide.attributes, "--attributes", guide.taxonomy]
     changes = [word for setting in settings for word in ("--set", setting)]
     commands: list[list[object]] = [
         ["build-embeddings", *tables, "--articles", guide.articles, "--out", embeddings, *seeded],
-        ["train", guide.photos, "--embeddings", embeddings, "--out", model, *seeded, *changes],
+        ["train", guide.photos, "--embeddings", embeddings, "--out", model, "--keep-patches", *seeded, *changes],
+        ["evaluate", model, guide.photos, "--report", report, *on_device],
+        ["explain", model, guide.mystery_photo, "--out", explanation, *on_device],
         ["query", model, guide.mystery_photo, "--top", 3, *on_device],
     ]
     lines = [shlex.join(["fieldmark", *map(str, command)]) for command in commands]
@@ -32,4 +35,5 @@ def run_demo(app: typer.Typer, out: Path, *, seed: int, device: str | None, sett
     say("\nThe commands, to copy:")
     for line in lines:
         say(f"  {line}")
-    say(f"\nTo measure the model:\n  {shlex.join(['fieldmark', 'evaluate', str(model), str(guide.photos)])}")
+    say(f"\nOpen {explanation} to see why, and {report} for the model's accuracy.")
+    say(f"To try it in a browser: {shlex.join(['fieldmark', 'serve', str(model)])}")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.neighbours import Neighbour
     from fieldmark.pipelines.query import Answer
     from fieldmark.pipelines.train import TrainReport
+    from fieldmark.vision.explanation import Explanation
 
 _HEADLINES = {
     "top1": "Top-1",
@@ -164,6 +165,18 @@ def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
     if style == Listing.JSON:
         print("\n]")
     return unreadable
+
+
+def explained(explanation: "Explanation", out: object) -> None:
+    for case in explanation.cases:
+        say(f"{case.probability:6.1%}  {case.name}")
+    if explanation.unknown:
+        say("UNKNOWN: it looks like none of the classes.")
+    if explanation.differences:
+        say("What separates the first from the runner-up:")
+        for difference in explanation.differences:
+            say(f"  {difference.relation}: {difference.own}, against {difference.other}")
+    say(f"Saved {out}")
 
 
 def evaluation(figures: Mapping[str, Any], style: Summary) -> None:

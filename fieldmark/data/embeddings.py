@@ -28,6 +28,10 @@ class Space:
         """Make a space that covers the classes whose vectors are not zero."""
         return cls(vectors.astype(np.float32), np.any(vectors != 0, axis=1), placement or {})
 
+    def directions(self) -> np.ndarray:
+        """Give the vectors as a model compares them: centred, and of unit length."""
+        return unit_rows(self.vectors - self.vectors[self.covered].mean(axis=0))
+
     def to_arrays(self, name: str) -> Arrays:
         placement = {f"{name}/placement/{key}": array for key, array in self.placement.items()}
         return {name: self.vectors, f"{name}/covered": self.covered, **placement}

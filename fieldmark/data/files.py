@@ -101,6 +101,14 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: cannot write in {parent}. Choose another --out.")
 
 
+def check_output(path: PathLike, *suffixes: str) -> Path:
+    out = Path(path)
+    if out.suffix.lower() not in suffixes or out.is_dir():
+        raise InputError(f"{out}: expected the name of a file that ends in {' or '.join(suffixes)}.")
+    check_writable(out)
+    return out
+
+
 def partial_name(path: Path) -> Path:
     """Name a hidden sibling in which to build `path`."""
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")

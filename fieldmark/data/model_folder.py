@@ -20,7 +20,7 @@ from fieldmark.data.tensor_file import FileFormat
 
 FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
 MANIFEST = "model.json"
-_PART = re.compile(r"(encoder|head|embeddings)-[0-9a-f]{12}\.safetensors")
+_PART = re.compile(r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors")
 
 
 @dataclass(frozen=True)

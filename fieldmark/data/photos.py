@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -13,7 +14,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import walk
 
-Photo = str | os.PathLike[str] | Image.Image | np.ndarray
+Photo = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 260_000_000
 # Pillow's own limit is below what 200-megapixel phones produce. It raises at twice this value.
@@ -54,15 +55,29 @@ def load_photo(photo: Photo, *, size: int) -> np.ndarray:
     Raises:
         InputError: with the cause, which the caller puts beside the photo's name.
     """
+    # A JPEG decodes much faster at a reduced scale. Twice the size leaves the resize its detail.
+    return np.asarray(_upright(photo, 2 * size).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def load_picture(photo: Photo, *, longest: int) -> Image.Image:
+    """Give a photo for people to look at: in its own proportions, with its longer side `longest`."""
+    picture = _upright(photo, longest)
+    width, height = (max(1, round(side * longest / max(picture.size))) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def _upright(photo: Photo, least_side: int) -> Image.Image:
     try:
         if isinstance(photo, Image.Image):
-            return _square(photo, size)
+            return _to_rgb(ImageOps.exif_transpose(photo))
         if isinstance(photo, np.ndarray):
-            return _square(_from_array(photo), size)
-        with _open(Path(photo)) as image:
-            # A JPEG decodes much faster at a reduced scale. Twice the size leaves the resize its detail.
-            image.draft(None, (2 * size, 2 * size))
-            return _square(image, size)
+            return _to_rgb(_from_array(photo))
+        if not isinstance(photo, bytes) and Path(photo).suffix.lower() in _RAW_SUFFIXES:
+            raise InputError("is a camera's raw file. Export it as JPEG.")
+        with io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb") as file:
+            image = _open(file)
+            image.draft(None, (least_side, least_side))
+            return _to_rgb(ImageOps.exif_transpose(image))
     except InputError:
         raise
     except IsADirectoryError:
@@ -83,23 +98,20 @@ def _formats() -> list[str]:
     return _FORMATS
 
 
-def _open(path: Path) -> Image.Image:
-    if path.suffix.lower() in _RAW_SUFFIXES:
-        raise InputError("is a camera's raw file. Export it as JPEG.")
+def _open(file: IO[bytes]) -> Image.Image:
     too_large = InputError(f"has over {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.")
     try:
-        image = Image.open(path, formats=_formats())
+        image = Image.open(file, formats=_formats())
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        with path.open("rb") as file:
-            start = file.read(12)
+        file.seek(0)
+        start = file.read(12)
         if start[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1") and "HEIF" not in _formats():
             raise InputError("is HEIC, which needs the 'heic' extra: pip install pillow-heif") from None
         cause = "is not a photo in a known format (JPEG, PNG, WebP, AVIF, TIFF, ...)" if start else "is empty"
         raise InputError(f"{cause}. Replace the file, or remove it.") from None
     if image.width * image.height > MAX_PIXELS:
-        image.close()
         raise too_large
     return image
 
@@ -123,11 +135,6 @@ def _to_bytes(pixels: np.ndarray) -> np.ndarray:
     else:
         white = 65535 if brightest > 255 or (pixels.dtype.kind, pixels.itemsize) == ("u", 2) else 255
     return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
-
-
-def _square(image: Image.Image, size: int) -> np.ndarray:
-    upright = _to_rgb(ImageOps.exif_transpose(image))
-    return np.asarray(upright.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

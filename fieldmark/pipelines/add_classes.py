@@ -74,6 +74,7 @@ def add_classes(
     old, matcher = classifier.model, classifier.names(names)
     dataset = _read_photos(photos, old.classes, matcher)
     embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
+    listed = [set(dataset.classes)]
     if attributes or triples or articles or class_vectors:
         only_triples = not (classes or attributes or articles or class_vectors)
         knowledge = read_knowledge(
@@ -88,8 +89,9 @@ def add_classes(
             keep_unmatched=keep_unmatched,
         )
         embeddings = _place(embeddings, knowledge, matcher)
+        listed += [set(source.covered) for source in knowledge.sources]
     if not keep_unmatched:
-        _check_leftovers(old.classes, dataset.classes, embeddings)
+        _check_leftovers(old.classes, dataset.classes, embeddings, listed)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
     found = LabelledPhotos.read(dataset.for_training())
@@ -165,9 +167,12 @@ def _place(embeddings: Embeddings, knowledge: Knowledge, names: Names) -> Embedd
     return replace(placed, facts=stated | grown.facts)
 
 
-def _check_leftovers(old: Sequence[str], pictured: Sequence[str], embeddings: Embeddings) -> None:
+def _check_leftovers(
+    old: Sequence[str], pictured: Sequence[str], embeddings: Embeddings, listed: Sequence[set[str]]
+) -> None:
+    """Stop where one class may become two. Two names that one source lists are two classes."""
     new, described = embeddings.classes[len(old) :], set(embeddings.described())
-    if pairs := misspelt_pairs(new, old):
+    if pairs := [pair for pair in misspelt_pairs(new, old) if not any(set(pair) <= names for names in listed)]:
         raise unmatched_error("Some new classes nearly match classes that the model has.", pairs)
     only_photos = [name for name in new if name not in described]
     only_knowledge = [name for name in new if name not in pictured]
@@ -199,7 +204,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     embeddings = embeddings.arranged({name: name for name in classes})
     head = grow_head(old.head, len(classes), embeddings.spaces, added)
     record = old.record | {"added": [*old.record.get("added", []), *classes[len(old.classes) :]]}
-    return Model(old.encoder, head, embeddings, fitted, record)
+    return Model(old.encoder, head, embeddings, fitted, record, old.exemplars)
 
 
 def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ from fieldmark.data.cache import Arrays, Shelf, digest, trim
 from fieldmark.data.datasets import read_classes
 from fieldmark.data.embeddings import FORMAT, Embeddings, Space
 from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_writable, existing, file_digest, replacing, walk
+from fieldmark.data.files import PathLike, check_output, existing, file_digest, replacing, walk
 from fieldmark.data.names import Names
 from fieldmark.data.progress import log
 from fieldmark.data.settings import choice, number, override
@@ -166,9 +166,7 @@ class _Stages:
 
 
 def _check_output(out: Path) -> None:
-    if out.suffix.lower() != ".safetensors" or out.is_dir():
-        raise InputError(f"{out}: --out must name a file that ends in .safetensors.")
-    check_writable(out)
+    check_output(out, ".safetensors")
     if out.exists() and not FORMAT.claims(out):
         raise InputError(f"{out}: exists and does not hold fieldmark embeddings. Choose another --out, or delete it.")
 

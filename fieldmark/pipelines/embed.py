@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fieldmark.data.errors import InputError, choose_from, listing
-from fieldmark.data.files import PathLike, check_writable
+from fieldmark.data.files import PathLike, check_output
 from fieldmark.data.model_folder import load_embeddings
 from fieldmark.data.photos import Unreadable
 from fieldmark.data.progress import log, track
@@ -38,9 +38,7 @@ def embed(
     A photo has the backbone's vector, named `features`, and its projection into each class space.
     """
     if out is not None:
-        if Path(out).suffix.lower() not in (".csv", ".npz") or Path(out).is_dir():
-            raise InputError(f"{out}: --out must name a file that ends in .csv or .npz.")
-        check_writable(Path(out))
+        check_output(out, ".csv", ".npz")
     vectors = _of_classes(source, space) if photos is None else _of_photos(source, photos, space, device)
     if out is not None:
         write_vectors(Path(out), "class" if photos is None else "image", vectors.labels, vectors.matrices)

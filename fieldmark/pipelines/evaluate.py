@@ -12,7 +12,7 @@ from torch import Tensor
 from fieldmark.data.class_lists import ClassList
 from fieldmark.data.datasets import Sample, read_dataset
 from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import PathLike
+from fieldmark.data.files import PathLike, check_output
 from fieldmark.data.names import Names, misspelt_pairs
 from fieldmark.data.progress import log, track
 from fieldmark.data.ranks import hierarchy
@@ -31,16 +31,21 @@ def evaluate(
     *,
     among: ClassList | None = None,
     prior: PathLike | None = None,
+    report: PathLike | None = None,
     names: PathLike | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
     """Measure a model on the data's test split, else its validation split, else all of it.
 
     Figures are in percent. docs/commands.md defines each key.
+
+    Args:
+        report: an HTML file in which to draw them too.
     """
+    page = None if report is None else check_output(report, ".html")
     classifier = load(model, device=device)
     matcher = classifier.names(names)
-    question = classifier.question(among=among, prior=prior, names=matcher)
+    question = classifier.question(among=among, prior=prior, names=names)
     split, samples = read_dataset(data, matcher).for_evaluation()
     if not samples:
         raise InputError(f"{data}: holds no photos. Put each class's photos in a folder named after it.")
@@ -72,13 +77,21 @@ def evaluate(
     columns = {name: np.concatenate(values) for name, values in parts.items()}
     inside = {name: values[columns["label"] != _OUTSIDE] for name, values in columns.items()}
     outside = {name: values[columns["label"] == _OUTSIDE] for name, values in columns.items()}
-    return {
+    figures = {
         "split": split,
         **_figures(inside, classifier),
         **_outside_figures(inside, outside, {photos.samples[row].label for row in rows} - set(number_of)),
         "left_out_as_fitted": len(fitted),
         "unreadable": [asdict(photo) for photo in photos.unreadable],
     }
+    if page:
+        from fieldmark.report.evaluation_page import Outcomes, write_report  # matplotlib is slow to import.
+
+        paths = [photos.samples[row].path for row, label in zip(rows, labels, strict=True) if label != _OUTSIDE]
+        write_report(
+            page, figures, Outcomes(paths, inside["label"], inside["predicted"], inside["confidence"]), classifier.model
+        )
+    return figures
 
 
 def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *, where: object) -> list[Sample]:

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from fieldmark.data.embeddings import unit_rows
+from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import PathLike
 from fieldmark.data.model_folder import load_embeddings
@@ -31,12 +31,18 @@ def neighbours(
         raise InputError(f"{source}: has no class spaces. Train it with --embeddings.")
     matcher = Names.read(names).over(embeddings.record.get("aliases", {}))
     own = embeddings.classes.index(matcher.resolve([name], embeddings.classes, where=source)[0])
+    return nearest_classes(embeddings, own, space=space, top=top)
+
+
+def nearest_classes(
+    embeddings: Embeddings, own: int, *, space: str | None = None, top: int = 5
+) -> dict[str, list[Neighbour]]:
     found: dict[str, list[Neighbour]] = {}
     for label in [space] if space else embeddings.spaces:
         chosen = embeddings.space(label)
         found[label] = []
         if chosen.covered[own]:
-            directions = unit_rows(chosen.vectors - chosen.vectors[chosen.covered].mean(axis=0))
+            directions = chosen.directions()
             cosines = directions @ directions[own]
             rows = [row for row in np.argsort(-cosines, kind="stable") if chosen.covered[row] and row != own]
             found[label] = [

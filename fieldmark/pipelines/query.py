@@ -22,7 +22,7 @@ from fieldmark.data.priors import log_prior
 from fieldmark.data.ranks import groupings
 from fieldmark.vision.encoder import Encoded
 from fieldmark.vision.encoding import encode_batches
-from fieldmark.vision.hardware import pick_device, pick_precision
+from fieldmark.vision.hardware import pick_device
 from fieldmark.vision.model import Model
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
@@ -51,10 +51,13 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Question:
-    """What the caller knows beyond the photo."""
+    """What the caller knows beyond the photo, and wants to be told."""
 
     allowed: Tensor  # (C,) bool
     shift: Tensor  # (C,), from the model's log-prior to the caller's.
+    groups: list[str]  # The possible answers: the classes, or their groups at a rank.
+    members: Tensor  # (C,), each class's group.
+    top: int
 
     def judge(self, log_probabilities: Tensor, familiarity: Tensor) -> Judgement:
         scores = log_probabilities.cpu().double() + self.shift
@@ -103,19 +106,28 @@ class Classifier:
         names: PathLike | None = None,
     ) -> Iterator[Answer]:
         """Do as `query` does, but yield each answer as it is ready."""
-        if top < 1:
-            raise InputError(f"--top {top}: ask for 1 class or more.")
-        question = self.question(among=among, prior=prior, names=self.names(names))
-        return self._answers(self.encode(photos), question, *self.grouping(rank), top)
+        question = self.question(top=top, among=among, rank=rank, prior=prior, names=names)
+        return (self.answer(name, features, question) for name, features in self.encode(photos))
 
     def names(self, table: PathLike | None) -> Names:
         return Names.read(table).over(self.model.embeddings.record.get("aliases", {}))
 
-    def question(self, *, among: ClassList | None, prior: PathLike | None, names: Names) -> Question:
+    def question(
+        self,
+        *,
+        top: int = 5,
+        among: ClassList | None = None,
+        rank: str | None = None,
+        prior: PathLike | None = None,
+        names: PathLike | None = None,
+    ) -> Question:
+        if top < 1:
+            raise InputError(f"--top {top}: ask for 1 class or more.")
+        matcher = self.names(names)
         allowed = set(self.classes)
         if among is not None:
             allowed = set(
-                names.resolve(
+                matcher.resolve(
                     read_class_list(among),
                     self.classes,
                     where=among if isinstance(among, str | os.PathLike) else "among",
@@ -125,9 +137,9 @@ class Classifier:
                 raise InputError("among: lists no classes. Name at least one.")
         shift = torch.zeros(len(self.classes))
         if prior is not None:
-            wanted = torch.from_numpy(log_prior(prior, self.model.photo_counts(), names))
+            wanted = torch.from_numpy(log_prior(prior, self.model.photo_counts(), matcher))
             shift = wanted - self.model.head.fusion.log_prior.cpu()
-        return Question(torch.tensor([name in allowed for name in self.classes]), shift)
+        return Question(torch.tensor([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
 
     def grouping(self, rank: str | None) -> tuple[list[str], Tensor]:
         """Give the groups at a rank, and each class's group. A class that has none stands for itself."""
@@ -143,11 +155,10 @@ class Classifier:
 
     def encode(self, photos: Photos) -> Iterator[tuple[str, Encoded | InputError]]:
         """Yield each photo's name, with its features as a batch of one or the reason that it has none."""
-        for_names, for_pixels = tee(_named(photos))
+        for_names, for_pixels = tee(named_photos(photos))
         encoder = self.model.encoder
         device = encoder.mean.device
-        precision = pick_precision(device, self.model.record["recipe"]["precision"])
-        batches = encode_batches(encoder, (photo for _, photo in for_pixels), precision=precision)
+        batches = encode_batches(encoder, (photo for _, photo in for_pixels), precision=self.model.precision)
         for (name, _), result in zip(for_names, (item for batch in batches for item in batch), strict=True):
             if isinstance(result, InputError):
                 yield name, result
@@ -155,28 +166,19 @@ class Classifier:
                 parts = (torch.tensor(part[None], device=device).float() for part in (result.vector, result.patches))
                 yield name, Encoded(*parts)
 
-    def _answers(
-        self,
-        encoded: Iterable[tuple[str, Encoded | InputError]],
-        question: Question,
-        groups: list[str],
-        members: Tensor,
-        top: int,
-    ) -> Iterator[Answer]:
-        possible = members[question.allowed].unique()
-        for name, features in encoded:
-            if isinstance(features, InputError):
-                yield {"image": name, "error": str(features)}
-                continue
-            judgement = question.judge(*self.model.head(features))
-            totals = members.bincount(judgement.probabilities[0])
-            best = possible[totals[possible].argsort(descending=True, stable=True)[:top]].tolist()
-            yield {
-                "image": name,
-                "predictions": [{"class": groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
-                "unknown": bool(judgement.unknown),
-                "familiarity": round(float(judgement.familiarity), 4),
-            }
+    def answer(self, name: str, features: Encoded | InputError, question: Question) -> Answer:
+        if isinstance(features, InputError):
+            return {"image": name, "error": str(features)}
+        judgement = question.judge(*self.model.head(features))
+        totals = question.members.bincount(judgement.probabilities[0])
+        possible = question.members[question.allowed].unique()
+        best = possible[totals[possible].argsort(descending=True, stable=True)[: question.top]].tolist()
+        return {
+            "image": name,
+            "predictions": [{"class": question.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
+            "unknown": bool(judgement.unknown),
+            "familiarity": round(float(judgement.familiarity), 4),
+        }
 
 
 def load(model: PathLike, *, device: str | None = None) -> Classifier:
@@ -199,13 +201,13 @@ def query(
     return load(model, device=device).query(photos, top=top, among=among, rank=rank, prior=prior, names=names)
 
 
-def _named(photos: Photos) -> Iterator[tuple[str, Photo]]:
-    is_single = isinstance(photos, str | os.PathLike | Image.Image) or (
+def named_photos(photos: Photos) -> Iterator[tuple[str, Photo]]:
+    is_single = isinstance(photos, str | os.PathLike | bytes | Image.Image) or (
         isinstance(photos, np.ndarray) and photos.ndim < 4 and photos.dtype.kind not in "OU"
     )
     given: Iterable[object] = [photos] if is_single else photos  # type: ignore[assignment]
     for position, photo in enumerate(given):
-        if isinstance(photo, Image.Image | np.ndarray):
+        if isinstance(photo, bytes | Image.Image | np.ndarray):
             yield f"<photo {position}>", photo
         elif not isinstance(photo, str | os.PathLike):
             raise InputError(f"Photo {position} is a {type(photo).__name__}. Pass paths, PIL images or arrays.")

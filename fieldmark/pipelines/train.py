@@ -21,6 +21,7 @@ from fieldmark.data.priors import log_prior
 from fieldmark.data.progress import log
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder import Encoder
+from fieldmark.vision.exemplars import training_exemplars
 from fieldmark.vision.fitting import Estimate, SpaceReport, fit_head
 from fieldmark.vision.hardware import pick_device
 from fieldmark.vision.model import Model
@@ -51,6 +52,7 @@ def train(
     unseen: ClassList | None = None,
     shots: int | None = None,
     prior: PathLike = "uniform",
+    keep_patches: bool = False,
     names: PathLike | None = None,
     seed: int = 0,
     device: str | None = None,
@@ -63,6 +65,7 @@ def train(
         unseen: classes whose photos are withheld.
         shots: the most photos to keep of each class.
         prior: how common each class is: `uniform`, `train` or a table.
+        keep_patches: save small crops of the training photos in the model, for `explain` to show.
     """
     chosen, out = read_recipe(recipe, settings), Path(out)
     check_model_output(out)
@@ -88,6 +91,9 @@ def train(
         known = known.arranged({name: name for name in classes})
         photo_set = photos.photo_set(store, rows, classes, by_similarity=chosen.bursts == "similarity")
         fit = fit_head(Workshop(store, len(classes), known.spaces, chosen, seed, where), photo_set)
+        exemplars = None
+        if keep_patches and fit.head.reads_patches:
+            exemplars = training_exemplars(fit.head, store, photo_set, [sample.path for sample in photos.samples])
 
     known = replace(known, record=known.record | {"aliases": dict(matcher.aliases)})
     record = {
@@ -97,11 +103,12 @@ def train(
         "shots": shots,
         "unseen": withheld,
         "prior": prior if prior in ("uniform", "train") else "table",
+        "curves": fit.curves,
         "held_out": fit.held_out and asdict(fit.held_out),
         "zero_shot": fit.zero_shot and asdict(fit.zero_shot),
         "spaces": {name: asdict(report) for name, report in fit.spaces.items()},
     }
-    model = Model(encoder, fit.head, known, {photos.digests[row] for row in rows}, record)
+    model = Model(encoder, fit.head, known, {photos.digests[row] for row in rows}, record, exemplars)
     fit.head.fusion.log_prior.copy_(torch.from_numpy(log_prior(prior, model.photo_counts(), matcher)))
     model.save(out)
     described = set(known.described())

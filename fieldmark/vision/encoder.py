@@ -1,6 +1,7 @@
 """The backbone, which turns a photo into a global vector and the vectors of its most telling patches."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,22 @@ from fieldmark.vision.recipe import Recipe
 class Encoded(NamedTuple):
     vectors: Tensor  # (B, D)
     patches: Tensor  # (B, K, P)
+
+
+class View(NamedTuple):
+    """A photo as the backbone sees it."""
+
+    vectors: Tensor  # (B, D)
+    grid: Tensor  # (B, N, P): every patch of a square grid, row by row.
+    kept: Tensor  # (B, K): where in it the most telling patches are.
+
+    def encoded(self) -> Encoded:
+        return Encoded(self.vectors, self.grid.gather(1, self.kept[..., None].expand(-1, -1, self.grid.shape[2])))
+
+    def places(self) -> Tensor:
+        """Give the centre of each kept patch as (B, K, 2) shares of the photo's width and height."""
+        side = math.isqrt(self.grid.shape[1])
+        return (torch.stack([self.kept % side, self.kept // side], dim=-1) + 0.5) / side
 
 
 @dataclass(frozen=True)
@@ -75,7 +92,7 @@ class Encoder(nn.Module):
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-    def forward(self, pixels: Tensor) -> Encoded:
+    def forward(self, pixels: Tensor) -> View:
         """Encode (B, S, S, 3) bytes."""
         maps = self.backbone.forward_features((pixels.permute(0, 3, 1, 2) - self.mean) / self.std)
         vectors = self.backbone.forward_head(maps, pre_logits=True).float()  # (B, D)
@@ -88,7 +105,7 @@ class Encoder(nn.Module):
             patches = (maps if channels_last else maps.permute(0, 2, 3, 1)).flatten(1, 2).float()
             interest = patches.norm(dim=-1)  # DFL-CNN's patch energy.
         kept = interest.topk(min(self.spec.patches_kept, interest.shape[1])).indices  # (B, K)
-        return Encoded(vectors, patches.take_along_dim(kept[..., None], dim=1))
+        return View(vectors, patches, kept)
 
 
 def _defaults(backbone: str) -> Any:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fieldmark.data.errors import InputError
 from fieldmark.data.photos import Photo, load_photo
-from fieldmark.vision.encoder import Encoder
+from fieldmark.vision.encoder import Encoder, View
 
 THUMBNAIL_SIZE = 8
 
@@ -20,6 +20,7 @@ THUMBNAIL_SIZE = 8
 class PhotoFeatures(NamedTuple):
     vector: np.ndarray  # (D,) float32
     patches: np.ndarray  # (K, P) float16
+    places: np.ndarray  # (K, 2): each patch's centre, as shares of the width and the height.
     thumbnail: np.ndarray  # (8, 8, 3) bytes, by which bursts are found.
 
 
@@ -39,6 +40,13 @@ def encode_batches(
             yield _encode(encoder, [pending.popleft().result() for _ in range(count)], precision)
 
 
+def look(encoder: Encoder, batch: list[np.ndarray], precision: torch.dtype) -> View:
+    """Run decoded photos through the backbone."""
+    device = encoder.mean.device
+    with torch.inference_mode(), torch.autocast(device.type, precision, enabled=precision != torch.float32):
+        return encoder(torch.from_numpy(np.stack(batch)).to(device))
+
+
 def _decode(photo: Photo, size: int) -> np.ndarray | InputError:
     try:
         return load_photo(photo, size=size)
@@ -55,10 +63,11 @@ def _encode(
 
 
 def _features(encoder: Encoder, batch: list[np.ndarray], precision: torch.dtype) -> list[PhotoFeatures]:
-    device = encoder.mean.device
-    with torch.inference_mode(), torch.autocast(device.type, precision, enabled=precision != torch.float32):
-        vectors, patches = encoder(torch.from_numpy(np.stack(batch)).to(device))
+    view = look(encoder, batch, precision)
+    vectors, patches = view.encoded()
     thumbnails = [
         np.asarray(Image.fromarray(pixels).resize((THUMBNAIL_SIZE,) * 2, Image.Resampling.BOX)) for pixels in batch
     ]
-    return list(map(PhotoFeatures, vectors.cpu().numpy(), patches.half().cpu().numpy(), thumbnails))
+    return list(
+        map(PhotoFeatures, *(part.cpu().numpy() for part in (vectors, patches.half(), view.places())), thumbnails)
+    )

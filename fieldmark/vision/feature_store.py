@@ -17,7 +17,8 @@ from fieldmark.data.progress import log, track
 from fieldmark.vision.encoder import Encoded, Encoder
 from fieldmark.vision.encoding import PhotoFeatures, encode_batches
 
-_DECODING_VERSION = 1
+# Raise this when a change makes the same photo give another entry.
+_ENTRY_VERSION = 2
 _SHELF = Shelf("photos")
 
 
@@ -28,6 +29,7 @@ class FeatureStore:
     scratch: IO[bytes]
     rows: int
     vectors: Tensor = field(init=False)  # (N, D)
+    places: Tensor = field(init=False)  # (N, K, 2)
     thumbnails: Tensor = field(init=False)  # (N, 8, 8, 3)
     patch_shape: tuple[int, ...] = ()
     failures: dict[int, str] = field(default_factory=dict)
@@ -37,8 +39,10 @@ class FeatureStore:
         if not self.patch_shape:
             self.patch_shape = features.patches.shape
             self.vectors = torch.zeros(self.rows, len(features.vector))
+            self.places = torch.zeros(self.rows, *features.places.shape)
             self.thumbnails = torch.zeros(self.rows, *features.thumbnail.shape, dtype=torch.uint8)
         self.vectors.numpy()[row] = features.vector
+        self.places.numpy()[row] = features.places
         self.thumbnails.numpy()[row] = features.thumbnail
         self.scratch.seek(row * features.patches.nbytes)
         self.scratch.write(features.patches.tobytes())
@@ -65,7 +69,7 @@ def cached_features(
     encoder: Encoder, paths: Sequence[Path], digests: Sequence[str], *, precision: torch.dtype
 ) -> Iterator[FeatureStore]:
     """Give a store with a row per photo, encoding only those whose content the cache lacks."""
-    view = digest(encoder.fingerprint(), str(precision), _DECODING_VERSION)
+    view = digest(encoder.fingerprint(), str(precision), _ENTRY_VERSION)
     keys = [digest(view, content) for content in digests]
     with scratch_store(len(paths)) as store:
         missing = []

@@ -41,15 +41,26 @@ def kmeans_filters(patches: Tensor, count: int, generator: torch.Generator) -> T
 class FilterBank(nn.Module):
     """Filters over whitened patches of unit length. A class owns `filters_per_class` adjacent filters."""
 
+    starts: Tensor
+
     def __init__(self, width: int, classes: int, filters_per_class: int) -> None:
         super().__init__()
         self.filters_per_class = filters_per_class
         self.whitening = Whitening(width)
         self.filters = nn.Parameter(torch.zeros(classes * filters_per_class, width))
+        self.register_buffer("starts", self.filters.detach().half())  # As they were before training, to draw.
+
+    def own(self, output: int) -> slice:
+        """Give the filters behind one of the classifiers' outputs."""
+        return slice(output * self.filters_per_class, (output + 1) * self.filters_per_class)
+
+    def respond(self, patches: Tensor, which: slice = slice(None)) -> Tensor:
+        """Turn (B, K, P) patches into (B, K, filters) responses."""
+        return self.prepare(patches) @ self.filters[which].T
 
     def prepare(self, patches: Tensor) -> Tensor:
         return F.normalize(self.whitening(patches), dim=-1)
 
     def forward(self, patches: Tensor) -> Tensor:
         """Turn (B, K, P) patches into (B, filters) peak responses."""
-        return global_max_pool(self.prepare(patches) @ self.filters.T).float()
+        return global_max_pool(self.respond(patches)).float()

@@ -9,6 +9,7 @@ from torch import Tensor
 from fieldmark.data.progress import track
 from fieldmark.vision.calibration import Trial, fit_fusion, fit_novelty
 from fieldmark.vision.head import Head
+from fieldmark.vision.loop import Curves
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.rehearsal import plan_episodes, rehearse, run_episode, without_own_class
 from fieldmark.vision.trust import FEWEST_CLASSES
@@ -36,6 +37,7 @@ class SpaceReport:
 @dataclass(frozen=True)
 class Fit:
     head: Head
+    curves: Curves
     held_out: Estimate | None  # None where no class has a photo to spare.
     zero_shot: Estimate | None  # None where too few classes have both photos and knowledge.
     spaces: dict[str, SpaceReport]
@@ -44,7 +46,7 @@ class Fit:
 def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     """Train on every photo. Calibration and the estimates come from other heads, fitted on only some."""
     recipe = workshop.recipe
-    head = workshop.trained_head(photos, recipe.stream_names(), label="Training")
+    head, curves = workshop.trained_head(photos, recipe.stream_names(), label="Training")
     kept, held = photos.hold_out(recipe.held_out, workshop.generator)
     rehearsals = [rehearse(workshop, kept, held, head)] if len(held) else []
     plans = [caps for caps in plan_episodes(workshop, kept) if len(held) or (caps == 0).any()]
@@ -59,13 +61,13 @@ def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     everything = torch.ones(workshop.classes, dtype=torch.bool)
     held_out = _estimate([(trial, scores, everything) for trial, scores in scored[: len(rehearsals)]])
     if (workshop.described & (photos.counts(workshop.classes) > 0)).sum() < FEWEST_CLASSES:
-        return Fit(head, held_out, None, {name: SpaceReport(None, None) for name in workshop.spaces})
+        return Fit(head, curves, held_out, None, {name: SpaceReport(None, None) for name in workshop.spaces})
     zero_shot = _estimate([(trial, scores, _withheld(trial)) for trial, scores in scored[len(rehearsals) :]])
     spaces = {}
     for number, (name, share) in enumerate(zip(workshop.spaces, head.prototypes.shares(workshop.kernels), strict=True)):
         alone = _estimate([(trial, scores[number], _withheld(trial)) for trial, scores in episodes])
         spaces[name] = SpaceReport(100 * share, alone.accuracy if alone else None)
-    return Fit(head, held_out, zero_shot, spaces)
+    return Fit(head, curves, held_out, zero_shot, spaces)
 
 
 def _cross_scored(trials: Sequence[Trial], head: Head) -> list[tuple[Trial, Tensor]]:

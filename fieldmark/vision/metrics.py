@@ -19,10 +19,13 @@ def mean_per_class(labels: np.ndarray, right: np.ndarray) -> float:
     return percent(np.bincount(classes, right) / np.bincount(classes))
 
 
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+
+
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """Give the mean gap between confidence and accuracy, over bins of equal width: the ECE."""
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return percent(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+    return percent(np.abs(np.bincount(confidence_bins(confidence), confidence - right)).sum() / len(right))
 
 
 def auroc(higher: np.ndarray, lower: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from fieldmark.data.cache import Arrays
 from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.model_folder import FORMAT, Manifest, write_model
 from fieldmark.vision.encoder import Encoder, EncoderSpec
+from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.head import Head, HeadSpec
 
 
@@ -22,10 +23,15 @@ class Model:
     embeddings: Embeddings  # Its classes are the model's, in the order of the head's outputs.
     fitted_photos: set[str]  # The SHA-256 of every photo that the head has learned from.
     record: dict[str, Any]
+    exemplars: np.ndarray | None = None  # (filters, few, side, side, 3): the training patches that each likes most.
 
     @property
     def classes(self) -> list[str]:
         return self.embeddings.classes
+
+    @property
+    def precision(self) -> torch.dtype:
+        return pick_precision(self.encoder.mean.device, self.record["recipe"]["precision"])
 
     def photo_counts(self) -> dict[str, int]:
         return dict(zip(self.classes, map(round, self.head.prototypes.counts.tolist()), strict=True))
@@ -37,6 +43,8 @@ class Model:
             "head": FORMAT.to_bytes(_arrays(self.head) | {"fitted_photos": digests}, {}),
             "embeddings": self.embeddings.to_bytes(),
         }
+        if self.exemplars is not None:
+            parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
         specs = {"encoder": asdict(self.encoder.spec), "head": asdict(self.head.spec)}
         write_model(folder, parts, {"classes": self.classes, **specs, "record": self.record})
 
@@ -52,7 +60,11 @@ class Model:
                 fitted = {row.tobytes().hex() for row in arrays.pop("fitted_photos")}
                 _restore(head, arrays)
             embeddings = Embeddings.load(manifest.file("embeddings"))
-            return cls(encoder.to(device), head.to(device), embeddings, fitted, manifest.content["record"])
+            model = cls(encoder.to(device), head.to(device), embeddings, fitted, manifest.content["record"])
+            if "patches" in manifest.content["files"]:
+                with FORMAT.reading(manifest.file("patches")) as (arrays, _):
+                    model.exemplars = arrays["exemplars"]
+            return model
 
 
 def _arrays(module: nn.Module) -> Arrays:

@@ -51,7 +51,7 @@ class Novelty(nn.Module):
     def forward(self, scores: Tensor, counts: Tensor) -> Tensor:
         """Give (B,) familiarities, which are below 0 for an unknown photo."""
         value, shares = resemblance(scores, counts)
-        return value - (shares @ self.thresholds).maximum(self.floors[tiers(counts)].amin())
+        return value - (shares @ self.thresholds).maximum(self.floors[tiers(counts)].amin(dim=0))
 
     def fit(self, known: Sequence[tuple[Tensor, Tensor]], *, rate: float) -> None:
         """Mark about `rate` of each tier's photos unknown. A tier with too few photos copies its neighbour.

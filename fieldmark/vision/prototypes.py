@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from fieldmark.vision.trust import combine, equal_trust
 
 # Knowledge never pins a class down wholly. With few photos that cannot be measured, so this much is assumed.
-_LEAST_DOUBT = 0.3
+_LEAST_DOUBT = 0.4
+# Photos stray from their class more wildly than a Gaussian would, so n counts each as a little less than one.
+WORTH_OF_A_PHOTO = 0.75
 
 
 class Prototypes(nn.Module):
@@ -67,7 +69,7 @@ class Prototypes(nn.Module):
         # The kernel says which classes are the more doubtful, and those errors say how doubtful on average.
         sampling = counts[seen].reciprocal().mean()
         doubt *= (errors.square().mean() - sampling).clamp_min(_LEAST_DOUBT * sampling) / doubt[seen].mean()
-        gain = (counts * doubt)[:, None]
+        gain = (WORTH_OF_A_PHOTO * counts * doubt)[:, None]
         self.prototypes = ((predicted + gain * means) / (1 + gain)).to(self.means)
         self.spreads = (1 + doubt / (1 + gain[:, 0])).to(self.means)
 
@@ -85,6 +87,12 @@ class Prototypes(nn.Module):
             predicted = mixes @ means - mixes.diagonal()[:, None] * errors
             explained.append(max(float((predicted * means).sum()), 0))
         return [part / max(sum(explained), 1e-9) for part in explained]
+
+    def lenders(self, space_kernels: Sequence[Tensor]) -> Tensor:
+        """Give (C, C) weights: how much of each seen class's mean goes into a class that has no photos."""
+        seen = self.counts.cpu() > 0
+        kernel, inverse, _ = self._solve(space_kernels)
+        return torch.zeros_like(kernel).index_copy(1, seen.nonzero()[:, 0], kernel[:, seen] @ inverse)
 
     def _solve(self, space_kernels: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Give the kernel, its noisy inverse on the seen classes, and the error on each when it is left out."""

@@ -24,7 +24,7 @@ _SCORES_IN_THE_REHEARSAL = 8_000_000
 
 def rehearse(workshop: Workshop, kept: PhotoSet, held: PhotoSet, model: Head) -> Trial:
     """Train a head like the model's without the held-out photos."""
-    head = workshop.trained_head(kept, model.spec.streams, label="Rehearsing")
+    head, _ = workshop.trained_head(kept, model.spec.streams, label="Rehearsing")
     return gather(workshop, head, _thinned(workshop, held, _SCORES_IN_THE_REHEARSAL), model.refiner_names)
 
 
@@ -53,7 +53,7 @@ def run_episode(
     """Fit the prototypes and projections within the caps. Also give the scores under each space alone."""
     is_used = kept.ranks(workshop.generator) < caps[kept.labels]
     streams = ["projections"] if model.projected_spaces and (caps == 0).any() else []
-    head = workshop.trained_head(kept[is_used], streams, label="Training the projections")
+    head, _ = workshop.trained_head(kept[is_used], streams, label="Training the projections")
     tests = _thinned(workshop, held + kept[~is_used], _SCORES_IN_AN_EPISODE)
     whitened = head.whitening(workshop.store.take(tests.rows, workshop.device, patches=False).vectors)
     alone, scores = deepcopy(head.prototypes), []

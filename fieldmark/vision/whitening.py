@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 # With one photo a class, nothing measures the spread within a class. It is taken as this share of the total.
-_WITHIN_SHARE = 0.55
+_WITHIN_SHARE = 0.5
 _PHOTOS_IN_THAT_GUESS = 4
 
 
@@ -38,8 +38,9 @@ class Whitening(nn.Module):
         self.centre.copy_(means.mean(dim=0))
         deviations = (units - means[labels]) * weights.sqrt()[:, None]
         freedom = max(0.0, float(counts.sum().round()) - len(present))
-        matrix = _inverse_root(deviations, freedom, most_trust=trust)
-        measured = (deviations @ matrix).square().mean(dim=1).sum() / max(freedom, 1)
+        matrix, fitted = _inverse_root(deviations, freedom, most_trust=trust)
+        # The matrix shrinks these very deviations more than it will new ones, which costs degrees of freedom.
+        measured = (deviations @ matrix).square().mean(dim=1).sum() / max(freedom - fitted, 1e-3)
         guessed = _WITHIN_SHARE * ((units - self.centre) @ matrix).square().mean()
         share = freedom / (freedom + _PHOTOS_IN_THAT_GUESS)
         variance = measured.clamp_min(1e-4 * guessed) ** share * guessed ** (1 - share)
@@ -50,7 +51,7 @@ class Whitening(nn.Module):
         self.origin.copy_(vectors.mean(dim=0))
         units = F.normalize(vectors - self.origin, dim=-1)
         self.centre.copy_(units.mean(dim=0))
-        self.matrix.copy_(_inverse_root(units - self.centre, len(units) - 1, most_trust=trust))
+        self.matrix.copy_(_inverse_root(units - self.centre, len(units) - 1, most_trust=trust)[0])
 
 
 def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -60,13 +61,15 @@ def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) 
     return sums / counts.clamp_min(1e-9)[:, None], counts
 
 
-def _inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> Tensor:
+def _inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> tuple[Tensor, float]:
     """Give (t · S + (1 − t) · I)^−½, for the deviations' covariance S scaled to a mean variance of 1.
 
     The trust t grows as the differences among S's variances stand out from what sampling alone would give.
+    Also give the effective number of directions that were fitted.
     """
     variances, axes = torch.linalg.eigh((deviations.T @ deviations).cpu().double())
     variances = variances.clamp_min(0) / variances.mean().clamp_min(1e-30)
     from_sampling = (len(variances) + variances.square().mean()) / ((freedom + 1) * variances.var() + 1e-9)
     trust = min(most_trust, max(0, 1 - float(from_sampling)) ** 2) if freedom else 0
-    return (axes * (trust * variances + 1 - trust).rsqrt() @ axes.T).to(deviations)
+    shrunk = trust * variances + 1 - trust
+    return (axes * shrunk.rsqrt() @ axes.T).to(deviations), float((trust * variances / shrunk).sum())

@@ -13,7 +13,7 @@ from fieldmark.data.progress import track
 from fieldmark.vision.feature_store import FeatureStore
 from fieldmark.vision.filter_bank import FilterBank, kmeans_filters
 from fieldmark.vision.head import FEWEST_PHOTOS_TO_RANK, Head, HeadSpec
-from fieldmark.vision.loop import train_head
+from fieldmark.vision.loop import Curves, train_head
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.trust import learn_trust
@@ -54,10 +54,10 @@ class Workshop:
         widths = self.store.vectors.shape[1], self.store.patch_shape[1]
         return HeadSpec(*widths, self.classes, taught, filters, tuple(streams), dims)
 
-    def trained_head(self, photos: PhotoSet, streams: Sequence[str], *, label: str) -> Head:
+    def trained_head(self, photos: PhotoSet, streams: Sequence[str], *, label: str) -> tuple[Head, Curves]:
         head = self.start_head(photos, streams)
-        train_head(head, self.store, photos, self.recipe, self.generator, label=label)
-        return head.requires_grad_(False)
+        curves = train_head(head, self.store, photos, self.recipe, self.generator, label=label)
+        return head.requires_grad_(False), curves
 
     @torch.no_grad()
     def start_head(self, photos: PhotoSet, streams: Sequence[str]) -> Head:
@@ -91,6 +91,7 @@ class Workshop:
                 _PHOTOS_PER_CLASS_FOR_FILTERS, self.generator
             )
             self._start_filters(head.filter_bank, sample)
+            head.filter_bank.starts.copy_(head.filter_bank.filters)
             peaks = [head.filter_bank(self._patches(rows)) for rows in sample.rows.split(64)]
             head.patch_stream.start(torch.cat(peaks), sample.labels.to(self.device), sample.weights.to(self.device))
         return head

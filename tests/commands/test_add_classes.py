@@ -89,6 +89,11 @@ def test_mistakes(smaller, tmp_path, write, content, message):
         fieldmark.add_classes(smaller, attributes=write("t.csv", content), out=tmp_path / "m")
 
 
+def test_two_near_names_in_one_table_are_two_classes(smaller, tmp_path, write):
+    table = write("t.csv", "class,mix::red\naaa 0,20\naaaa 0,80\n")
+    assert fieldmark.add_classes(smaller, attributes=table, out=tmp_path / "m").classes == ["aaaa 0"]
+
+
 def test_the_model_itself_is_no_output(swatches, smaller):
     with pytest.raises(InputError, match="stays as it is"):
         fieldmark.add_classes(smaller, attributes=swatches.table, out=smaller)

@@ -2,9 +2,21 @@
 
 import json
 import shlex
+import subprocess
+import sys
 
 import numpy as np
-from PIL import Image
+import onnxruntime
+import pytest
+import torch
+from PIL import Image, ImageDraw
+
+import fieldmark
+from fieldmark.data.photos import load_photo
+from fieldmark.pipelines.explain import explain_photo
+from fieldmark.vision.encoding import look
+from fieldmark.vision.exemplars import box_around
+from fieldmark.vision.explanation import Explainer
 
 
 def test_the_demo_names_a_species_without_photos(cli, tmp_path):
@@ -14,6 +26,7 @@ def test_the_demo_names_a_species_without_photos(cli, tmp_path):
     (answer,) = json.loads(cli(*shlex.split(query)[1:], "--format", "json")[1])
     assert status == 0
     assert (answer["predictions"][0]["class"], answer["unknown"]) == (species, False)
+    assert all((tmp_path / "my demo" / name).stat().st_size > 10_000 for name in ("explanation.png", "report.html"))
     assert not (tmp_path / "my demo" / "photos" / "train" / species).exists()
 
 
@@ -23,28 +36,69 @@ def test_the_demo_keeps_out_of_other_folders(cli, tmp_path, write):
     assert (tmp_path / "attributes.csv").read_text() == "mine"
 
 
-def test_the_three_commands_on_real_birds(cli, real_data, tmp_path, write):
-    birds, embeddings, model = real_data / "birds20", tmp_path / "birds.safetensors", tmp_path / "model"
+@pytest.fixture(scope="module")
+def birds(real_data, tmp_path_factory):
+    """A model of twenty species, four of them with no photos, made through the command line."""
+    folder, photos = tmp_path_factory.mktemp("birds"), real_data / "birds20"
+    (folder / "unseen.txt").write_text("Least Auklet\nYellow-headed blackbird\nLazuli Bunting\nCaspian Tern\n")
     tables = ["--attributes", real_data / "cub", "--attributes", real_data / "taxonomy.csv"]
-    knowledge = [*tables, "--articles", real_data / "articles", "--set", "word2vec_epochs=20"]
-    unseen = write("unseen.txt", "Least Auklet\nYellow-headed blackbird\nLazuli Bunting\nCaspian Tern\n")
-    assert cli("build-embeddings", *knowledge, "--classes", birds, "--out", embeddings)[0] == 0
-    assert cli("train", birds, "--embeddings", embeddings, "--unseen", unseen, "--out", model)[0] == 0
+    articles = ["--articles", real_data / "articles", "--set", "word2vec_epochs=20"]
+    for command in (
+        ["build-embeddings", *tables, *articles, "--classes", photos, "--out", "birds.safetensors"],
+        ["train", photos, "--embeddings", "birds.safetensors", "--unseen", "unseen.txt", "--out", "model"],
+    ):
+        subprocess.run([sys.executable, "-m", "fieldmark", *command], cwd=folder, check=True)
+    return folder / "model", photos
 
-    Image.fromarray(np.random.default_rng(0).integers(256, size=(99, 99, 3), dtype=np.uint8)).save(
-        tmp_path / "noise.png"
-    )
-    status, printed, _ = cli(
-        "query", model, birds / "test" / "017.Cardinal", tmp_path / "noise.png", "--format", "json"
-    )
+
+def test_querying_real_birds(birds, cli, tmp_path):
+    model, photos = birds
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(99, 99, 3), dtype=np.uint8)).save(tmp_path / "n.png")
+    status, printed, _ = cli("query", model, photos / "test" / "017.Cardinal", tmp_path / "n.png", "--format", "json")
     *cardinals, noise = json.loads(printed)
     assert status == 0
     assert np.mean([answer["predictions"][0]["class"] == "017.Cardinal" for answer in cardinals]) > 0.85
     assert noise["unknown"]
 
-    figures = json.loads(cli("evaluate", model, birds, "--format", "json")[1])
+
+def test_accuracy_on_real_birds(birds, cli):
+    figures = json.loads(cli("evaluate", *birds, "--format", "json")[1])
     assert figures["images"] == 531
     assert figures["seen"] > 85
     assert figures["zero_shot"] > 75
     assert figures["unseen"] > 20
     assert figures["unknown"] < 8
+
+
+def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
+    classifier, rng = fieldmark.load(birds[0]), np.random.default_rng(0)
+    model, size = classifier.model, classifier.model.encoder.spec.image_size
+
+    def score(photo, name, boxes):
+        masked = Image.fromarray(load_photo(photo, size=size))
+        for box in boxes:
+            ImageDraw.Draw(masked).rectangle([size * share for share in box], fill="grey")
+        evidence = model.head.evidence(look(model.encoder, [np.asarray(masked)], model.precision).encoded())
+        return float(model.head.fusion.scores(evidence)[0, model.classes.index(name)])
+
+    gaps = []
+    for photo in sorted((birds[1] / "test").glob("*/*"))[::25]:
+        case = explain_photo(Explainer(model), photo, classifier.question()).cases[0]
+        if case.marks:
+            at_random = [box_around(place) for place in rng.uniform(size=(len(case.marks), 2))]
+            gaps.append(score(photo, case.name, at_random) - score(photo, case.name, [m.box for m in case.marks]))
+    assert len(gaps) > 12
+    assert np.mean(np.array(gaps) > 0) > 0.75
+    assert np.mean(gaps) > 1
+
+
+def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):
+    model = fieldmark.load(birds[0], device="cpu").model
+    session = onnxruntime.InferenceSession(fieldmark.export(birds[0], out=tmp_path / "m.onnx"))
+    pixels = [
+        load_photo(photo, size=model.encoder.spec.image_size) for photo in sorted(birds[1].glob("test/*/*"))[::50]
+    ]
+    log_probabilities, familiarity = model.head(look(model.encoder, pixels, torch.float32).encoded())
+    found = session.run(None, {"pixels": np.stack(pixels)})
+    np.testing.assert_allclose(found[0], log_probabilities.exp(), atol=1e-4)
+    np.testing.assert_allclose(found[1], familiarity, atol=1e-2)

@@ -12,7 +12,7 @@ from fieldmark.vision.filter_bank import cross_channel_pool, global_max_pool, km
 from fieldmark.vision.fusion import Evidence, Fusion, base_scores
 from fieldmark.vision.margin_loss import SOFTNESS, margin_loss, proximity
 from fieldmark.vision.novelty import Novelty, resemblance
-from fieldmark.vision.prototypes import Prototypes
+from fieldmark.vision.prototypes import WORTH_OF_A_PHOTO, Prototypes
 from fieldmark.vision.trust import combine, kernels, learn_trust
 from fieldmark.vision.whitening import Whitening
 
@@ -73,6 +73,15 @@ def test_whitening_evens_out_the_spread_within_classes():
     torch.testing.assert_close((by_class - by_class.mean(0)).flatten(0, 1).T.cov(), torch.eye(6), atol=0.1, rtol=0)
 
 
+def test_whitening_from_few_photos_gives_new_photos_a_spread_of_one():
+    generator, labels = torch.Generator().manual_seed(0), torch.arange(200) % 100
+    centres, scales = 20 * torch.randn(100, 200, generator=generator), 1 + 9 * (torch.arange(200) < 20)
+    fitted, new, other = centres[labels] + scales * torch.randn(3, 200, 200, generator=generator)
+    whitening = Whitening(200)
+    whitening.fit_within_classes(fitted, labels, torch.ones(200), trust=0.9)
+    assert (whitening(new) - whitening(other)).square().mean() / 2 == pytest.approx(1, abs=0.15)
+
+
 def test_kernels_leave_an_uncovered_class_alone():
     linear, curved = kernels(torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.0, 0.0]]))
     torch.testing.assert_close(linear, torch.tensor([[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]]))
@@ -97,7 +106,7 @@ def test_prototypes_equal_a_regression_that_really_leaves_each_class_out():
         kernel[own, own + 1 :] @ torch.linalg.solve(noisy[own + 1 :, own + 1 :], means[own + 1 :]) for own in (0, 1)
     ]
     torch.testing.assert_close(prototypes.prototypes[0], from_the_others[0], atol=1e-3, rtol=0)
-    gain = 2 * (prototypes.spreads[1] - 1)  # The photos' share, n v / (1 + n v).
+    gain = 2 * WORTH_OF_A_PHOTO * (prototypes.spreads[1] - 1)  # The photos' share, n v / (1 + n v).
     torch.testing.assert_close(prototypes.prototypes[1], from_the_others[1].lerp(means[1], gain), atol=1e-3, rtol=0)
 
 

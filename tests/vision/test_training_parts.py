@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import timm
 import torch
@@ -12,7 +13,7 @@ from fieldmark.vision.encoder import Encoder
 from fieldmark.vision.encoding import PhotoFeatures
 from fieldmark.vision.feature_store import scratch_store
 from fieldmark.vision.hardware import pick_device, pick_precision
-from fieldmark.vision.loop import training_loss
+from fieldmark.vision.loop import stream_losses
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.workshop import Workshop
@@ -46,7 +47,7 @@ def marked_birds():
             patches = 0.3 * torch.randn(4, 16, generator=generator)
             patches[row // 6 % 4] += marks[label]
             vector = torch.randn(16, generator=generator)
-            store.put(row, PhotoFeatures(vector.numpy(), patches.half().numpy(), torch.zeros(8, 8, 3).numpy()))
+            store.put(row, PhotoFeatures(vector.numpy(), patches.half().numpy(), np.zeros((4, 2)), np.zeros((8, 8, 3))))
         yield store, PhotoSet(torch.arange(120), labels, torch.arange(120)), {"own": Space.of(marks.numpy())}
 
 
@@ -54,7 +55,7 @@ def head_for(marked_birds, **changes):
     store, photos, spaces = marked_birds
     recipe = read_recipe(changes={"filters_per_class": 2, "precision": "fp32", **changes})
     workshop = Workshop(store, 6, spaces, recipe, 0, torch.device("cpu"))
-    return workshop.trained_head(photos[photos.rows < 90], recipe.stream_names(), label=""), recipe
+    return workshop.trained_head(photos[photos.rows < 90], recipe.stream_names(), label="")[0], recipe
 
 
 def test_the_kmeans_start_finds_the_marks_that_a_random_one_misses(marked_birds):
@@ -76,7 +77,8 @@ def test_training_lowers_each_streams_loss(marked_birds, changes):
     store, photos, _ = marked_birds
     batch = store.take(photos.rows[:90]), photos.labels[:90]
     (started, recipe), (trained, _) = (head_for(marked_birds, epochs=epochs, **changes) for epochs in (0, 40))
-    assert training_loss(trained, *batch, recipe) < training_loss(started, *batch, recipe)
+    ((name, before),) = stream_losses(started, *batch, recipe).items()
+    assert stream_losses(trained, *batch, recipe)[name] < before
 
 
 def test_filters_are_bounded(marked_birds):
@@ -91,7 +93,7 @@ def test_a_convolutional_backbone(tmp_path):
         "image_size": 64,
         "patches_kept": 3,
     }
-    vectors, patches = Encoder.pretrained(read_recipe(changes=changes))(torch.randint(256, (2, 64, 64, 3)))
+    vectors, patches = Encoder.pretrained(read_recipe(changes=changes))(torch.randint(256, (2, 64, 64, 3))).encoded()
     assert patches.shape == (2, 3, vectors.shape[1])
     assert (patches.norm(dim=2).diff(dim=1) <= 0).all()
 

@@ -1,0 +1,71 @@
+"""`evaluate --report`: one page that needs no other file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldmark.data.files import replacing
+from fieldmark.data.photos import load_picture
+from fieldmark.report import charts
+from fieldmark.report.class_maps import class_maps
+from fieldmark.report.pages import render
+from fieldmark.vision.model import Model
+
+_THUMBNAIL_PIXELS = 200
+_SUSPECTS_SHOWN = 12
+_SURE = 0.9
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A value for each evaluated photo."""
+
+    paths: Sequence[Path]
+    labels: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+
+
+def write_report(out: Path, figures: Mapping[str, Any], outcomes: Outcomes, model: Model) -> None:
+    labels, predicted, confidence = outcomes.labels, outcomes.predicted, outcomes.confidence
+    right, classes = labels == predicted, model.classes
+
+    def surest(mask: np.ndarray, count: int) -> list[dict[str, Any]]:
+        rows = np.flatnonzero(mask)[np.argsort(-confidence[mask], kind="stable")[:count]]
+        return [
+            {
+                "picture": load_picture(outcomes.paths[row], longest=_THUMBNAIL_PIXELS),
+                "file": outcomes.paths[row].name,
+                "label": classes[labels[row]],
+                "predicted": classes[predicted[row]],
+                "confidence": confidence[row],
+            }
+            for row in rows.tolist()
+        ]
+
+    pairs = []
+    for pair in figures["confused"]:
+        own, other = classes.index(pair["class"]), classes.index(pair["taken_for"])
+        photos = {
+            "mistaken": surest((labels == own) & (predicted == other), 3),
+            "genuine": surest(right & (labels == other), 2),
+        }
+        pairs.append(pair | photos)
+    curves = model.record["curves"]
+    page = render(
+        "report.html",
+        figures=figures,
+        record=model.record,
+        curves=charts.training_curves(curves) if curves else None,
+        by_photos=charts.accuracy_by_photos(figures["by_training_photos"]),
+        reliability=charts.reliability(confidence, right),
+        pairs=pairs,
+        suspects=surest(~right & (confidence > _SURE), _SUSPECTS_SHOWN),
+        maps=class_maps(model.embeddings),
+        photo_counts=model.photo_counts(),
+    )
+    with replacing(out) as file:
+        file.write(page.encode(errors="replace"))

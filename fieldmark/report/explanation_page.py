@@ -1,0 +1,27 @@
+"""An explanation as HTML."""
+
+from PIL import Image
+
+from fieldmark.report.overlays import STREAM_LABELS, hottest_of, with_heat, with_marks
+from fieldmark.report.pages import render
+from fieldmark.vision.exemplars import crop
+from fieldmark.vision.explanation import Explanation
+
+
+def explanation_fragment(explanation: Explanation, picture: Image.Image) -> str:
+    return render(
+        "explanation.html",
+        explanation=explanation,
+        picture=picture,
+        hottest=hottest_of([case.heat for case in explanation.cases]),
+        stream_labels=STREAM_LABELS,
+        with_marks=with_marks,
+        with_heat=with_heat,
+        crop=crop,
+    )
+
+
+def explanation_page(explanation: Explanation, picture: Image.Image) -> str:
+    return render(
+        "explanation_page.html", name=explanation.cases[0].name, fragment=explanation_fragment(explanation, picture)
+    )

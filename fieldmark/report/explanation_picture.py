@@ -1,0 +1,94 @@
+"""An explanation as one picture: a row for each leading class, and then the facts that separate the first two."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from fieldmark.report.canvas import ACCENT, MUTED, WARNING, bands, drawing, show, to_png
+from fieldmark.report.overlays import MARK_COLOURS, STREAM_LABELS, hottest_of, with_heat, with_marks
+from fieldmark.report.pages import as_percent
+from fieldmark.vision.exemplars import CROP_PIXELS, crop
+from fieldmark.vision.explanation import MARKS_SHOWN, Case, Explanation
+
+_ROW_INCHES, _LINE_INCHES = 3.4, 0.26
+
+
+def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
+    cases, differences = explanation.cases, explanation.differences
+    heights = [0.45 if explanation.unknown else 0.05, *[_ROW_INCHES] * len(cases)]
+    heights.append((len(differences) + 2.5) * _LINE_INCHES if differences else 0.05)
+    with drawing(12.5, sum(heights), layout="none") as figure:
+        top, *rows, bottom = bands(figure, heights)
+        if explanation.unknown:
+            text = "Unknown: this photo looks like none of the classes. These are only the nearest."
+            top.text(0.015, 0.35, text, color=WARNING, size=13, weight="bold")
+        for row, case in zip(rows, cases, strict=True):
+            _draw_case(row, case, picture, hottest_of([each.heat for each in cases]))
+        if differences:
+            table = [("What separates them", cases[0].name, explanation.runner_up or ""), *differences]
+            for line, cells in enumerate(table):
+                for left, cell in zip((0.015, 0.26, 0.62), cells, strict=True):
+                    height = 1 - (line + 1.2) / (len(table) + 1.5)
+                    bottom.text(
+                        left, height, _cut(cell, 30 if left < 0.1 else 46), size=11, weight="normal" if line else "bold"
+                    )
+        return to_png(figure)
+
+
+def _draw_case(row: SubFigure, case: Case, picture: Image.Image, hottest: float) -> None:
+    source = f"trained on {case.photos} photo{'s' * (case.photos != 1)}" if case.photos else "no training photos"
+    row.text(0.015, 0.9, f"{_cut(case.name, 60)}: {as_percent(case.probability)}", size=14, weight="bold")
+    row.text(0.985, 0.9, source, color=MUTED, ha="right")
+    first, second = (row.add_axes((left, 0.03, 0.235, 0.74)) for left in (0.015, 0.26))
+    if case.heat is None:
+        show(first, picture)
+        _draw_lines(second, "Its facts", (f"{relation}: {text}" for relation, text in case.facts.items()))
+        lenders = (f"{weight:.2f}  {name}" for name, weight in case.borrowed.items())
+        _draw_lines(row.add_axes((0.51, 0.03, 0.22, 0.74)), "Its look is borrowed from", lenders)
+    else:
+        show(first, with_marks(picture, case.marks), "Where its filters fired")
+        show(second, with_heat(picture, case.heat, hottest=hottest), "How strongly")
+        _draw_marks(row, case, picture)
+    _draw_shares(row.add_axes((0.85, 0.1, 0.13, 0.67)), case.shares)
+
+
+def _draw_marks(row: SubFigure, case: Case, picture: Image.Image) -> None:
+    for number, mark in enumerate(case.marks):
+        for column, patch in enumerate([np.asarray(crop(picture, mark.box)), *mark.exemplars]):
+            left = 0.51 + 0.066 * column + 0.01 * bool(column)
+            axes = row.add_axes((left, 0.77 - 0.25 * (number + 1) + 0.015, 0.063, 0.7 / MARKS_SHOWN))
+            show(axes, patch)
+            if not column:
+                edge = Rectangle((-0.5, -0.5), CROP_PIXELS, CROP_PIXELS, fill=False, color=MARK_COLOURS[number], lw=7)
+                axes.add_patch(edge)
+    row.text(0.5415, 0.795, "Here", color=MUTED, ha="center")
+    if any(len(mark.exemplars) for mark in case.marks):
+        row.text(0.65, 0.795, "In training", color=MUTED, ha="center")
+
+
+def _draw_lines(axes: Axes, title: str, lines: Iterable[str]) -> None:
+    axes.set_axis_off()
+    for number, line in enumerate(lines):
+        axes.set_title(title, color=MUTED, loc="left")
+        axes.text(0, 0.92 - 0.115 * number, _cut(line, 38))
+
+
+def _draw_shares(axes: Axes, shares: dict[str, float]) -> None:
+    values = list(shares.values())
+    axes.barh(
+        [STREAM_LABELS[name] for name in shares], values, 0.6, color=[ACCENT if v > 0 else WARNING for v in values]
+    )
+    for position, value in enumerate(values):
+        axes.text(max(value, 0) + 0.04, position, f"{value:.0%}", va="center")
+    axes.set(xlim=(min(0, *values), 1.35), ylim=(len(STREAM_LABELS) - 0.5, -0.5), xticks=[])
+    axes.set_title("Share of its score", color=MUTED, loc="left")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

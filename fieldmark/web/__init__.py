@@ -1,0 +1,1 @@
+"""`serve`: the page and its HTTP API."""

@@ -1,0 +1,99 @@
+"""The JSON API, and the page that uses it. docs/serve.md describes each route."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Form, HTTPException, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from fieldmark import __version__
+from fieldmark.data.contrast import describe
+from fieldmark.data.errors import InputError
+from fieldmark.data.photos import load_picture
+from fieldmark.pipelines.explain import explain_photo
+from fieldmark.pipelines.neighbours import nearest_classes
+from fieldmark.pipelines.query import Classifier
+from fieldmark.report.explanation_page import explanation_fragment
+from fieldmark.report.overlays import PICTURE_PIXELS
+from fieldmark.report.pages import render
+from fieldmark.vision.explanation import Explainer
+from fieldmark.web.batcher import Batcher
+from fieldmark.web.guard import Guard, ServeSettings
+
+Top = Annotated[int, Form(ge=1, description="How many classes to list.")]
+Among = Annotated[str, Form(description="The only classes that can be right, one a line.")]
+
+
+def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequence[str]) -> FastAPI:
+    """Make the app. It answers only requests that call it by one of `hosts`."""
+    # FastAPI's documentation pages load scripts from another host, so only their /openapi.json is served.
+    app = FastAPI(title="fieldmark", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+    model, batcher, explainer = classifier.model, Batcher(classifier), Explainer(classifier.model)
+
+    @app.exception_handler(InputError)
+    def mistake(_: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        return JSONResponse({"detail": "; ".join(f"{each['loc'][1]}: {each['msg']}" for each in error.errors())}, 400)
+
+    @app.get("/api/classes")
+    def classes() -> list[dict[str, Any]]:
+        """List the classes, each with its number of training photos."""
+        return [{"class": name, "photos": count} for name, count in model.photo_counts().items()]
+
+    @app.get("/api/class")
+    def one_class(name: str) -> dict[str, Any]:
+        """Give a class's facts, and its nearest classes in each space."""
+        found = classifier.names(None).match([name], model.classes).get(name)
+        if found is None:
+            raise HTTPException(404, f"There is no class '{name}'. /api/classes lists them.")
+        return {
+            "class": found,
+            "photos": model.photo_counts()[found],
+            "facts": describe(model.embeddings.facts.get(found, [])),
+            "neighbours": nearest_classes(model.embeddings, model.classes.index(found)),
+        }
+
+    @app.post("/api/query")
+    async def query(photo: list[UploadFile], top: Top = 5, among: Among = "", rank: Annotated[str, Form()] = "") -> Any:
+        """Name the class of each uploaded photo, as `fieldmark query --format json` does."""
+        question = await asyncio.to_thread(classifier.question, top=top, among=_lines(among), rank=rank or None)
+        uploads = [(file.filename or "", await file.read()) for file in photo]
+        return await asyncio.gather(*(batcher.answer(name, content, question) for name, content in uploads))
+
+    @app.post("/api/explain")
+    async def explain(photo: UploadFile, top: Top = 2, among: Among = "") -> dict[str, Any]:
+        """Make the case for an uploaded photo's leading classes, as figures and as a piece of HTML."""
+        content = await photo.read()
+
+        def work() -> dict[str, Any]:
+            question = classifier.question(top=top, among=_lines(among))
+            try:
+                picture = load_picture(content, longest=PICTURE_PIXELS)
+            except InputError as error:
+                raise InputError(f"{photo.filename}: {error}") from error
+            explanation = explain_photo(explainer, content, question)
+            return explanation.summary() | {"html": explanation_fragment(explanation, picture)}
+
+        return await batcher.run(work)
+
+    @app.get("/style.css", include_in_schema=False)
+    def style() -> Response:
+        return Response(render("style.css"), media_type="text/css")
+
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
+    return app
+
+
+def _lines(text: str) -> list[str] | None:
+    # Always a list: a lone string would be taken for the path of a file of names.
+    return [line for line in text.splitlines() if line.strip()] or None

@@ -1,0 +1,52 @@
+"""One thread runs the model, on whatever photos have arrived since its last batch."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fieldmark.data.photos import Photo
+from fieldmark.pipelines.query import Answer, Classifier, Question
+
+Result = TypeVar("Result")
+
+
+class Batcher:
+    def __init__(self, classifier: Classifier) -> None:
+        self._classifier = classifier
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: list[tuple[str, Photo, Question, asyncio.Future[Answer]]] = []
+        self._worker: asyncio.Task[None] | None = None
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        """Do any other work that uses the model, between two batches."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def answer(self, name: str, photo: Photo, question: Question) -> asyncio.Future[Answer]:
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append((name, photo, question, future))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            await self._answer_waiting()
+
+    async def _answer_waiting(self) -> None:
+        (names, photos, questions, futures), self._waiting = zip(*self._waiting, strict=True), []
+
+        def work() -> list[Answer]:
+            features = [found for _, found in self._classifier.encode(photos)]
+            return list(map(self._classifier.answer, names, features, questions))
+
+        try:
+            answers = await self.run(work)
+        except Exception as error:  # It belongs to the waiting requests, which would otherwise hang.
+            for future in futures:
+                if not future.done():
+                    future.set_exception(error)
+            return
+        for future, answer in zip(futures, answers, strict=True):
+            if not future.done():
+                future.set_result(answer)

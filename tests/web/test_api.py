@@ -1,0 +1,98 @@
+import asyncio
+import socket
+import time
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+import fieldmark
+from fieldmark.web.batcher import Batcher
+
+
+@pytest.fixture
+def client(served):
+    with httpx.Client(base_url=served.url, trust_env=False, timeout=60) as opened:
+        yield opened
+
+
+@pytest.fixture
+def photo(swatches):
+    return swatches.photos / "test" / "ccc 2" / "0.png"
+
+
+def test_it_listens_on_loopback_and_answers_as_query_does(served, client, photo):
+    files = [("photo", ("a.png", photo.read_bytes())), ("photo", ("notes.txt", b"words"))]
+    first, second = client.post("api/query", files=files, data={"top": 2, "among": "CCC_2\nbbb 1\n"}).json()
+    (expected,) = fieldmark.query(served.model, photo, among=["ccc 2", "bbb 1"])
+    assert served.url.startswith("http://127.0.0.1:")
+    assert (first["image"], first["predictions"][0]["class"]) == ("a.png", "ccc 2")
+    assert first["familiarity"] == pytest.approx(expected["familiarity"], abs=0.01)
+    assert "not a photo" in second["error"]
+
+
+def test_paths_are_never_opened(client, photo, write):
+    assert client.post("api/query", data={"photo": str(photo)}).status_code == 400
+    listed = client.post("api/query", files={"photo": photo.read_bytes()}, data={"among": str(write("l.txt", "ccc 2"))})
+    assert (listed.status_code, "match no class" in listed.json()["detail"]) == (400, True)
+
+
+def test_explaining_and_browsing(served, client, swatches):
+    content = (swatches.photos / "test" / "aaa 0" / "0.png").read_bytes()
+    explained = client.post("api/explain", files={"photo": content}).json()
+    about = client.get("api/class", params={"name": served.odd_name}).json()
+    assert explained["classes"][0]["class"] == served.odd_name
+    assert "&lt;img src=x" in explained["html"]
+    assert (about["photos"], about["facts"]["family"], len(about["neighbours"]["transr"])) == (8, "red50", 5)
+    assert len(client.get("api/classes").json()) == 27
+    assert client.get("api/class", params={"name": "dodo"}).status_code == 404
+    assert client.post("api/explain", files={"photo": b"words"}).status_code == 400
+    assert "/api/query" in client.get("openapi.json").json()["paths"]
+
+
+def test_large_uploads_are_refused_whether_or_not_they_declare_their_size(client):
+    request = client.build_request("POST", "api/query", files={"photo": bytes(600_000)})
+    kind = {"content-type": request.headers["content-type"]}
+    assert client.send(request).status_code == 413
+    assert client.post("api/query", content=iter([request.read()]), headers=kind).status_code == 413
+
+
+def test_a_full_queue_refuses_and_stalled_uploads_give_way(served, client, photo):
+    start = (
+        b"POST /api/query HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n"
+        b"Content-Type: multipart/form-data; boundary=b\r\n\r\n"
+    )
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(served.url).port), 20))
+            for _ in range(8)
+        ]
+        for connection in stalled:
+            connection.sendall(start)
+        time.sleep(0.5)
+        busy = client.post("api/query", files={"photo": photo.read_bytes()})
+        assert (busy.status_code, busy.headers["retry-after"]) == (503, "1")
+        assert all(connection.recv(12) == b"HTTP/1.1 408" for connection in stalled)
+    assert client.post("api/query", files={"photo": photo.read_bytes()}).status_code == 200
+
+
+def test_a_request_for_another_name_is_refused(client):
+    assert client.get("api/classes", headers={"host": "elsewhere.invalid"}).status_code == 400
+
+
+def test_concurrent_photos_share_a_batch_and_keep_their_own_questions(swatches):
+    classifier, batches = fieldmark.load(swatches.model), []
+    classifier.model.encoder.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+    names = ["aaa 0", "ccc 2", "sss 18"]
+
+    async def ask_together():
+        batcher = Batcher(classifier)
+        photos = [(swatches.photos / "test" / name / "0.png").read_bytes() for name in names]
+        questions = [classifier.question(top=top) for top in (1, 2, 3)]
+        return await asyncio.gather(*map(batcher.answer, names, photos, questions))
+
+    answers = asyncio.run(ask_together())
+    assert batches == [3]
+    assert [(a["predictions"][0]["class"], len(a["predictions"])) for a in answers] == list(
+        zip(names, (1, 2, 3), strict=True)
+    )
