@@ -55,4 +55,5 @@ def to_png(figure: Figure) -> bytes:
 def show(axes: Axes, picture: Image.Image | np.ndarray, title: str = "") -> None:
     axes.imshow(picture)
     axes.set_title(title, color=MUTED)
+    axes.set_anchor("N")
     axes.set_axis_off()

@@ -31,7 +31,7 @@ class ClassMaps:
 def class_maps(embeddings: Embeddings) -> ClassMaps:
     ranks = hierarchy(embeddings)
     # Colour by the rank whose largest groups, one to a colour, are the most even.
-    rank = max(ranks, key=lambda name: sum(n**0.5 for _, n in _largest(ranks[name])), default="")
+    rank = max(ranks, key=lambda name: sum(n**0.5 for _, n in _largest(ranks[name]) if n > 1), default="")
     group_of = ranks.get(rank, {})
     legend = {group: colour for (group, _), colour in zip(_largest(group_of), _COLOURS, strict=False)}
     points = {}

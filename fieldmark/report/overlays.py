@@ -21,13 +21,13 @@ _HEAT_COLOURS = np.array([(40, 10, 90), (190, 40, 80), (250, 140, 20), (255, 250
 
 def with_marks(picture: Image.Image, marks: Sequence[Mark]) -> Image.Image:
     marked = picture.copy()
-    pen, font = ImageDraw.Draw(marked), ImageFont.load_default(18)
+    pen, font = ImageDraw.Draw(marked), ImageFont.load_default(24)
     for number, mark in reversed(list(enumerate(marks))):
         left, top, right, bottom = (share * side for share, side in zip(mark.box, picture.size * 2, strict=True))
-        pen.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline="black", width=5)
-        pen.rectangle((left, top, right, bottom), outline=MARK_COLOURS[number], width=3)
-        pen.rectangle((left, top, left + 19, top + 21), fill=MARK_COLOURS[number])
-        pen.text((left + 10, top + 11), str(number + 1), fill="black", font=font, anchor="mm")
+        pen.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline="black", width=7)
+        pen.rectangle((left, top, right, bottom), outline=MARK_COLOURS[number], width=5)
+        pen.rectangle((left, top, left + 22, top + 26), fill=MARK_COLOURS[number])
+        pen.text((left + 11, top + 13), str(number + 1), fill="black", font=font, anchor="mm")
     return marked
 
 
@@ -37,7 +37,7 @@ def with_heat(picture: Image.Image, heat: np.ndarray, *, hottest: float) -> Imag
     level = np.clip(np.asarray(smooth) / max(hottest, 1e-9), 0, 1)
     stops = np.linspace(0, 1, len(_HEAT_COLOURS))
     colours = np.stack([np.interp(level, stops, channel) for channel in _HEAT_COLOURS.T], axis=-1)
-    cover = np.minimum(1.6 * level, 0.8)[..., None]
+    cover = np.minimum(1.6 * level, 0.7)[..., None]
     grey = 0.8 * np.asarray(picture.convert("L"))[..., None]
     return Image.fromarray((cover * colours + (1 - cover) * grey).astype(np.uint8))
 

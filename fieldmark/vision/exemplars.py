@@ -45,9 +45,10 @@ def favourite_patches(
     best = peaks.topk(min(count, len(rows)), dim=0).indices.T
     crops = np.full((len(best), count, CROP_PIXELS, CROP_PIXELS, 3), 255, dtype=np.uint8)
     for index in best.unique().tolist():
-        picture = load_picture(files[rows[index]], longest=500)
+        picture = load_picture(files[int(rows[index])], longest=500)
         for number, rank in (best == index).nonzero().tolist():
-            crops[number, rank] = crop(picture, box_around(store.places[rows[index], patches[index, number]].tolist()))
+            box = box_around(store.places[rows[index], patches[index, number]].tolist())
+            crops[number, rank] = np.asarray(crop(picture, box))
     return crops
 
 
