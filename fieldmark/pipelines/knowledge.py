@@ -23,6 +23,7 @@ from fieldmark.text.articles import read_articles
 
 Paths = PathLike | Sequence[PathLike]
 
+_RESERVED_NAMES = ("class", "image", "features", "file", "allow_pickle")  # `embed` needs these in an npz file.
 _MOST_NAMES_COMPARED = 20_000
 
 
@@ -90,8 +91,8 @@ def read_knowledge(
         known_columns: how that model's columns were read.
     """
     for name in class_vectors:
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
-            raise InputError(f"--class-vectors: '{name}' cannot name a space. Use lower-case letters and digits.")
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in _RESERVED_NAMES:
+            raise InputError(f"--class-vectors: '{name}' cannot name a space. Choose another, in lower case.")
     wanted = [*classes, *known_classes]
     tables = {p: read_attributes(p, names, classes=wanted, known=known_columns) for p in as_paths(attributes)}
     files = {path: read_triples(path) for path in as_paths(triples)}

@@ -77,6 +77,11 @@ class Encoder(nn.Module):
                 f"Cannot get the weights of the backbone {recipe.backbone} ({cause}). They download once from "
                 "huggingface.co: check the network, or pass a local copy as --set backbone_weights=FILE."
             ) from error
+        # timm leaves whatever a file lacks at its random start, and only logs that.
+        if source and cls(spec, pretrained=True, **source).fingerprint() != encoder.fingerprint():
+            raise InputError(
+                f"{recipe.backbone_weights}: does not hold the weights of {recipe.backbone}. Set backbone to match."
+            )
         patch = getattr(getattr(encoder.backbone, "patch_embed", None), "patch_size", (1,))[0]
         if recipe.image_size % patch:
             raise InputError(

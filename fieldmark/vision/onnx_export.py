@@ -23,7 +23,8 @@ class _Whole(nn.Module):
 def to_onnx(model: Model) -> bytes:
     size = model.encoder.spec.image_size
     # The exporter remarks on its own internals, which the user can do nothing about.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnx_ir", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Whole(model).eval(),

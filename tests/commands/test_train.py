@@ -156,6 +156,7 @@ def test_a_full_disk_leaves_the_earlier_model(photos, train, monkeypatch, failin
         ({"prior": "even"}, "expected uniform, train"),
         ({"settings": {"image_size": 40}}, "multiple of 16"),
         ({"settings": {"backbone": "hf-hub:someone/model"}}, "timm has no model"),
+        ({"settings": {"backbone": "test_resnet"}}, "does not hold the weights of test_resnet"),
         ({"settings": {"streams": "glboal"}}, "Did you mean 'global'"),
     ],
 )
