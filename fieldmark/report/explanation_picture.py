@@ -83,7 +83,7 @@ def _draw_shares(axes: Axes, shares: dict[str, float]) -> None:
         [STREAM_LABELS[name] for name in shares], values, 0.6, color=[ACCENT if v > 0 else WARNING for v in values]
     )
     for position, value in enumerate(values):
-        axes.text(max(value, 0) + 0.04, position, f"{value:.0%}", va="center")
+        axes.text(max(value, 0) + 0.04, position, f"{value:z.0%}", va="center")
     axes.set(xlim=(min(0, *values), 1.35), ylim=(len(STREAM_LABELS) - 0.5, -0.5), xticks=[])
     axes.set_title("Share of its score", color=MUTED, loc="left")
     axes.spines[:].set_visible(False)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fieldmark.vision.fusion import DEFAULT_WEIGHTS, Evidence, Fusion, base_scores
 from fieldmark.vision.minimise import minimise
-from fieldmark.vision.novelty import TIERS, Novelty, resemblance, tiers
+from fieldmark.vision.novelty import TIERS, Novelty, Resemblance, resemblance, tiers
 from fieldmark.vision.photo_set import PhotoSet
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.
@@ -105,7 +105,7 @@ def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, st
 
 
 def fit_novelty(trials: Sequence[Trial], fusion: Fusion, *, rate: float) -> Novelty:
-    found = [resemblance(fusion.scores(trial.evidence), trial.evidence.counts) for trial in trials]
+    found = [resemblance(fusion.scores(t.evidence), t.evidence.closeness, t.evidence.counts) for t in trials]
     owners = [tiers(trial.evidence.counts)[trial.photos.labels] for trial in trials]
     known = []
     for tier in range(TIERS):
@@ -115,8 +115,7 @@ def fit_novelty(trials: Sequence[Trial], fusion: Fusion, *, rate: float) -> Nove
         mine = list(
             {int(rows[index]): index for index in is_mine.nonzero()[:, 0].tolist()}.values()
         )  # Each photo once.
-        values, shares = (torch.cat(part)[mine] for part in zip(*found[:used], strict=True))
-        known.append((values, shares))
+        known.append(Resemblance(*(torch.cat(part)[mine] for part in zip(*found[:used], strict=True))))
     novelty = Novelty()
     novelty.fit(known, rate=rate)
     return novelty

@@ -99,7 +99,7 @@ class Head(nn.Module):
     def decide(self, evidence: Evidence) -> tuple[Tensor, Tensor]:
         """Give (B, C) log-probabilities, and (B,) familiarities that are below 0 for an unknown photo."""
         scores = self.fusion.scores(evidence)
-        return self.fusion.normalise(scores), self.novelty(scores, evidence.counts)
+        return self.fusion.normalise(scores), self.novelty(scores, evidence.closeness, evidence.counts)
 
     def set_knowledge(self, spaces: Mapping[str, Space], *, lay_out: bool = False) -> list[Tensor]:
         """Hand the projections their class vectors, and give each space's kernels."""

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -68,6 +69,18 @@ def test_accuracy_on_real_birds(birds, cli):
     assert figures["zero_shot"] > 75
     assert figures["unseen"] > 20
     assert figures["unknown"] < 8
+
+
+def test_a_first_photo_raises_the_accuracy_of_classes_that_had_none(birds, tmp_path):
+    model, photos = birds
+    before = fieldmark.evaluate(model, photos)
+    for row in before["classes"]:
+        if not row["training_photos"]:
+            (tmp_path / "new" / row["class"]).mkdir(parents=True)
+            shutil.copy(min((photos / "train" / row["class"]).iterdir()), tmp_path / "new" / row["class"])
+    after = fieldmark.evaluate(fieldmark.add_classes(model, photos=tmp_path / "new", out=tmp_path / "m").out, photos)
+    assert after["by_training_photos"][0]["training_photos"] == "1"
+    assert after["by_training_photos"][0]["mean_per_class"] > before["unseen"]
 
 
 def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):

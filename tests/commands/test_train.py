@@ -35,6 +35,19 @@ def test_the_report(swatches):
     assert sum(space.trust for space in report.spaces.values()) == pytest.approx(100)
 
 
+def test_a_shuffled_space_is_found_out(swatches, train, tmp_path):
+    vectors = fieldmark.embed(swatches.embeddings, space="transr")
+    np.savez(
+        tmp_path / "v.npz", names=vectors.labels, v=np.random.default_rng(0).permutation(vectors.matrices["transr"])
+    )
+    sources = {"attributes": swatches.table, "class_vectors": {"shuffled": tmp_path / "v.npz"}}
+    embeddings = fieldmark.build_embeddings(**sources, dim=16, out=tmp_path / "e.safetensors").out
+    spaces = train(swatches.photos, embeddings=embeddings, spaces="transr, shuffled").spaces
+    assert list(spaces) == ["transr", "shuffled"]
+    assert spaces["shuffled"].trust < 5
+    assert spaces["shuffled"].zero_shot < 50 < spaces["transr"].zero_shot
+
+
 def test_a_second_run_encodes_only_what_changed(photos, train, empty_cache):
     assert train(photos).encoded == 24
     (photos / "aaa 0" / "0.png").rename(photos / "aaa 0" / "renamed.png")

@@ -135,13 +135,14 @@ def test_unknown_falls_alike_on_rare_and_common_classes():
     generator, counts = torch.Generator().manual_seed(0), torch.tensor([0.0, 20.0])
 
     def photos(own, level):
-        return 2 * torch.randn(3000, 2, generator=generator) + level * torch.eye(2)[own]
+        scores = 2 * torch.randn(3000, 2, generator=generator) + level * torch.eye(2)[own]
+        return scores, scores / 30
 
     novelty = Novelty()
-    nothing = torch.zeros(0), torch.zeros(0, 3)
-    novelty.fit([resemblance(photos(0, 10), counts), nothing, resemblance(photos(1, 20), counts)], rate=0.04)
+    nothing = resemblance(*torch.zeros(2, 0, 2), counts)
+    novelty.fit([resemblance(*photos(0, 10), counts), nothing, resemblance(*photos(1, 20), counts)], rate=0.04)
     rare, common, strange = (
-        (novelty(p, counts) < 0).float().mean() for p in (photos(0, 10), photos(1, 20), photos(0, 0))
+        (novelty(*p, counts) < 0).float().mean() for p in (photos(0, 10), photos(1, 20), photos(0, 0))
     )
     assert [rare, common] == pytest.approx([0.04, 0.04], abs=0.02)
     assert strange > 0.98
