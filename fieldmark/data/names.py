@@ -145,9 +145,9 @@ def near_pairs(left: Iterable[str], right: Iterable[str], *, cutoff: float = 0.9
     return [(name, by_key[close[0]]) for name, close in found if close]
 
 
-def misspelt_pairs(left: Iterable[str], right: Iterable[str]) -> list[tuple[str, str]]:
-    """Find likely misspellings. Names that differ in a number, as model years do, are not among them."""
-    pairs = near_pairs(left, right)
+def misspelt_pairs(left: Iterable[str], right: Iterable[str], lists: Sequence[set[str]] = ()) -> list[tuple[str, str]]:
+    """Find likely misspellings. Two names in one of the `lists` are not, nor are two that differ in a number."""
+    pairs = [pair for pair in near_pairs(left, right) if not any(set(pair) <= names for names in lists)]
     return [(a, b) for a, b in pairs if re.findall(r"\d+", name_key(a)) == re.findall(r"\d+", name_key(b))]
 
 

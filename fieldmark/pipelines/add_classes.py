@@ -172,7 +172,7 @@ def _check_leftovers(
 ) -> None:
     """Stop where one class may become two. Two names that one source lists are two classes."""
     new, described = embeddings.classes[len(old) :], set(embeddings.described())
-    if pairs := [pair for pair in misspelt_pairs(new, old) if not any(set(pair) <= names for names in listed)]:
+    if pairs := misspelt_pairs(new, old, listed):
         raise unmatched_error("Some new classes nearly match classes that the model has.", pairs)
     only_photos = [name for name in new if name not in described]
     only_knowledge = [name for name in new if name not in pictured]

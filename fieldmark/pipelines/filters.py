@@ -33,12 +33,12 @@ def filters(
     path = check_output(out, ".png")
     classifier = load(model, device=device)
     trained, (name,) = classifier.model, classifier.names(names).resolve([name], classifier.classes, where=model)
-    head, number = trained.head, classifier.classes.index(name)
-    if not head.reads_patches or number not in head.taught:
+    own = trained.head.filters_of(classifier.classes.index(name))
+    if own is None:
         raise InputError(f"{model}: has no filters for '{name}'. Only a class that had photos in `train` has any.")
     files = [Path(photo) for _, photo in named_photos(photos) if isinstance(photo, str | os.PathLike)]
-    bank, found = head.filter_bank, LabelledPhotos.read([Sample(file, name) for file in files])
-    own, paths = bank.own(head.taught.tolist().index(number)), [sample.path for sample in found.samples]
+    bank, found = trained.head.filter_bank, LabelledPhotos.read([Sample(file, name) for file in files])
+    paths = [sample.path for sample in found.samples]
     with found.features(trained.encoder, trained.record["recipe"]["precision"]) as (store, readable):
         rows = torch.tensor(readable)
         patches = favourite_patches(bank, own, store, rows, paths, count=_PATCHES_SHOWN)

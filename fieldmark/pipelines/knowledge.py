@@ -191,7 +191,7 @@ def _check_names(sources: Sequence[Source], rosters: Sequence[set[str]], given: 
         given: the names in each source.
     """
     for source, own in zip(sources, given, strict=True):
-        pairs = [pair for pair in misspelt_pairs(source.missing, own) if not any(set(pair) <= r for r in rosters)]
+        pairs = misspelt_pairs(source.missing, own, rosters)
         if pairs:
             raise unmatched_error(f"{source.path}: lacks some classes, but has names that nearly match them.", pairs)
 

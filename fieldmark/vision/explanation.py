@@ -94,9 +94,9 @@ class Explainer:
 
     def _marks(self, view: View, number: int) -> tuple[list[Mark], np.ndarray | None]:
         head, exemplars = self.model.head, self.model.exemplars
-        if not head.reads_patches or number not in head.taught:
+        own = head.filters_of(number)
+        if own is None:
             return [], None
-        own = head.filter_bank.own(head.taught.tolist().index(number))
         responses = head.filter_bank.respond(view.encoded().patches, own)[0].cpu()  # (K, filters)
         heat = torch.zeros(view.grid.shape[1]).index_copy(0, view.kept[0].cpu(), responses.amax(dim=1).clamp_min(0))
         peaks, patches = responses.max(dim=0)

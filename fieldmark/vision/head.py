@@ -62,6 +62,11 @@ class Head(nn.Module):
     def reads_patches(self) -> bool:
         return len(self.filter_bank.filters) > 0
 
+    def filters_of(self, number: int) -> slice | None:
+        """Give a class's own filters, if it has any."""
+        taught = self.taught.tolist()
+        return self.filter_bank.own(taught.index(number)) if self.reads_patches and number in taught else None
+
     def projection_list(self) -> list[Projection]:
         return [module for module in self.projections if isinstance(module, Projection)]
 

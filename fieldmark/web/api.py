@@ -1,4 +1,4 @@
-"""The JSON API, and the page that uses it. docs/serve.md describes each route."""
+"""The JSON API, and the page that uses it. docs/shipping.md describes each route."""
 
 import asyncio
 from collections.abc import Sequence
