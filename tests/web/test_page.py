@@ -19,6 +19,8 @@ def page(served):
         opened.on("pageerror", lambda error: trouble.append(error))
         opened.on("dialog", lambda dialog: trouble.append(dialog.message))
         opened.on("request", lambda r: r.url.startswith((served.url, "data:")) or trouble.append(r.url))
+        # Playwright starts catching file choosers without waiting for the browser, so a key press can outrun it.
+        opened.on("filechooser", lambda _: None)
         opened.goto(served.url)
         yield opened
         browser.close()
