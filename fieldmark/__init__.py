@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.build_embeddings import build_embeddings
     from fieldmark.pipelines.cache import cache
     from fieldmark.pipelines.embed import embed
+    from fieldmark.pipelines.ensemble import ensemble
     from fieldmark.pipelines.evaluate import evaluate
     from fieldmark.pipelines.explain import explain
     from fieldmark.pipelines.export import export
@@ -27,6 +28,7 @@ __all__ = [
     "build_embeddings",
     "cache",
     "embed",
+    "ensemble",
     "evaluate",
     "explain",
     "export",

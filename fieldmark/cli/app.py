@@ -99,6 +99,7 @@ def train(
     keep_patches: Annotated[
         bool, Option("--keep-patches", help="Save crops of the training photos in the model, for `explain`.")
     ] = False,
+    resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint in --out.")] = False,
     prior: opt.Prior = None,
     names: opt.Names = None,
     seed: opt.Seed = 0,
@@ -116,20 +117,22 @@ def train(
         unseen=unseen,
         shots=shots,
         keep_patches=keep_patches,
+        resume=resume,
         prior=prior or "uniform",
         names=names,
         seed=seed,
         device=device,
         settings=changes,
     )
-    printing.trained(report)
-    _exit_if_any(report.unreadable)
+    if _leads():
+        printing.trained(report)
+        _exit_if_any(report.unreadable)
 
 
 @app.command()
 def query(
     model: opt.Model,
-    photos: Annotated[list[str], Argument(metavar="PHOTO|FOLDER...", help="Folders are searched recursively.")],
+    photos: Annotated[list[str], Argument(metavar="PHOTO|FOLDER|TABLE...", help="A table has paths and boxes.")],
     top: opt.Top = 5,
     among: opt.Among = None,
     rank: Annotated[str | None, Option(metavar="FACT", help="Sum probabilities by a fact, such as family.")] = None,
@@ -137,9 +140,11 @@ def query(
     names: opt.Names = None,
     style: opt.ListingFormat = opt.Listing.TABLE,
     device: opt.Device = None,
+    settings: opt.Settings = None,
 ) -> None:
     """Name the class of each photo."""
-    classifier = fieldmark.load(model, device=device)
+    changes = opt.pairs(settings, "--set")
+    classifier = fieldmark.load(model, device=device, settings=changes)
     answers = classifier.stream(photos, top=top, among=among, rank=rank, prior=prior, names=names)
     _exit_if_any(printing.answers(answers, style))
 
@@ -154,9 +159,13 @@ def evaluate(
     names: opt.Names = None,
     style: opt.SummaryFormat = opt.Summary.TABLE,
     device: opt.Device = None,
+    settings: opt.Settings = None,
 ) -> None:
     """Measure a model on photos that it was not fitted on."""
-    figures = fieldmark.evaluate(model, data, report=report, among=among, prior=prior, names=names, device=device)
+    changes = opt.pairs(settings, "--set")
+    figures = fieldmark.evaluate(
+        model, data, report=report, among=among, prior=prior, names=names, device=device, settings=changes
+    )
     printing.evaluation(figures, style)
     if report:
         print(f"Saved {report}", file=sys.stderr)
@@ -194,6 +203,12 @@ def add_classes(
     )
     printing.added(report)
     _exit_if_any(report.unreadable)
+
+
+@app.command()
+def ensemble(models: Annotated[list[Path], Argument(metavar="MODEL...")], out: opt.ModelOut) -> None:
+    """Save several models as one, which answers with the mean of their probabilities."""
+    printing.say(f"Saved {fieldmark.ensemble(models, out=out)}")
 
 
 @app.command()
@@ -281,6 +296,11 @@ def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] 
     printing.cache(fieldmark.cache(clear=clear))
 
 
+def _leads() -> bool:
+    """Of the processes that torchrun starts, only the first speaks."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def _exit_if_any(unreadable: Sized) -> None:
     if len(unreadable):
         print(f"{printing.count(len(unreadable), 'photo')} could not be read.", file=sys.stderr)
@@ -292,7 +312,7 @@ def main() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     log = logging.getLogger("fieldmark")
     log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if _leads() else logging.ERROR)
     log.propagate = False
     # A file name that the terminal's encoding lacks must not cost the rest of the answers.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -24,7 +24,9 @@ class Summary(StrEnum):
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
 Source = Annotated[Path, Argument(metavar="EMBEDDINGS|MODEL", help="An embeddings file, or a model.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, a table of paths and labels, or CUB.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="Class folders, a table of paths and labels, CUB, Cars or Aircraft.")
+]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")]
 
 Attributes = Annotated[

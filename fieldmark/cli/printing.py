@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.build_embeddings import BuildReport
     from fieldmark.pipelines.cache import CacheReport
     from fieldmark.pipelines.neighbours import Neighbour
-    from fieldmark.pipelines.query import Answer
+    from fieldmark.pipelines.question import Answer
     from fieldmark.pipelines.train import TrainReport
     from fieldmark.vision.explanation import Explanation
 
@@ -111,6 +111,8 @@ def trained(report: "TrainReport") -> None:
             f"\nExpected zero-shot accuracy: {expected.accuracy:.1f}% ± {expected.standard_error:.1f}, among "
             f"{expected.among} classes with their photos withheld ({count(expected.photos, 'photo')})"
         )
+    elif report.spaces and report.validation_photos is not None:
+        say("Zero-shot accuracy: not estimated, because the backbone was trained on every class that has photos.")
     elif report.spaces:
         say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
     if held := report.held_out:
@@ -119,7 +121,7 @@ def trained(report: "TrainReport") -> None:
             f"{count(held.photos, 'photo')} among {count(held.among, 'class')}"
         )
     else:
-        say("Held-out accuracy: not measured, because no class has a second photo to hold out.")
+        say("Held-out accuracy: not measured, because no photo was held out.")
 
 
 def added(report: "AddReport") -> None:
@@ -142,9 +144,10 @@ def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
 
     unreadable = []
     if style == Listing.CSV:
-        print(csv_line(["image", "rank", "class", "probability", "unknown", "error"]), end="")
+        print(csv_line(["image", "rank", "class", "probability", "unknown", "error", "box"]), end="")
     for position, answer in enumerate(found):
         image, predictions = answer["image"], answer.get("predictions", [])
+        box = " ".join(f"{edge:g}" for edge in answer.get("box", []))
         if "error" in answer:
             unreadable.append(image)
             print(plain(f"{image}: {answer['error']}"), file=sys.stderr)
@@ -152,14 +155,17 @@ def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
             print(("," if position else "[") + "\n  " + json.dumps(answer), end="", flush=True)
         elif style == Listing.CSV:
             rows: list[list[object]] = [
-                [image, place, item["class"], item["probability"], str(answer["unknown"]).lower(), ""]
+                [image, place, item["class"], item["probability"], str(answer["unknown"]).lower(), "", box]
                 for place, item in enumerate(predictions, start=1)
             ]
             print(
-                "".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"]]), end="", flush=True
+                "".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"], box]),
+                end="",
+                flush=True,
             )
         elif predictions:
-            say(image + ("  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""))
+            warning = "  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""
+            say(image + (f" [{box}]" if box else "") + warning)
             for item in predictions:
                 say(f"  {item['probability']:6.1%}  {item['class']}")
     if style == Listing.JSON:

@@ -21,7 +21,7 @@ from fieldmark.data.files import replacing
 Arrays = dict[str, np.ndarray]
 
 DEFAULT_LIMIT_GB = 20.0
-SHELVES = ("photos", "spaces", "words")
+SHELVES = ("photos", "encoders", "spaces", "words", "downloads")
 
 
 def digest(*parts: object) -> str:

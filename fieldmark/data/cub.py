@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from fieldmark.data.boxes import Region, from_size
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import read_lines
 from fieldmark.data.grid import Row, Table
+from fieldmark.data.numbered_lines import numbered_boxes, numbered_lines
+from fieldmark.data.samples import Sample
 
 
 def find_cub(folder: Path) -> Path | None:
@@ -13,17 +16,22 @@ def find_cub(folder: Path) -> Path | None:
     return next((root for root in roots if (root / "image_class_labels.txt").is_file()), None)
 
 
-def cub_photos(root: Path) -> list[tuple[Path, str, str]]:
-    """List each photo's path, class and split."""
-    classes, labels = _numbered(root / "classes.txt"), _numbered(root / "image_class_labels.txt")
-    in_train, paths = _numbered(root / "train_test_split.txt"), _numbered(root / "images.txt")
+def cub_samples(folder: Path) -> list[Sample] | None:
+    """List the photos, if the folder holds this data set."""
+    root = find_cub(folder)
+    if root is None:
+        return None
+    classes, labels = numbered_lines(root / "classes.txt"), numbered_lines(root / "image_class_labels.txt")
+    in_train, boxes = numbered_lines(root / "train_test_split.txt"), numbered_boxes(root / "bounding_boxes.txt")
+    samples = []
     try:
-        return [
-            (root / "images" / path, classes[labels[number]], "train" if in_train[number] == "1" else "test")
-            for number, path in paths.items()
-        ]
+        for number, name in numbered_lines(root / "images.txt").items():
+            path, split = root / "images" / name, "train" if in_train[number] == "1" else "test"
+            region = Region(path, from_size(*boxes[number])) if boxes else None
+            samples.append(Sample(path, classes[labels[number]], split, region=region))
     except KeyError as error:
         raise InputError(f"{root}: its label files disagree on number {error}. Unpack CUB again.") from error
+    return samples
 
 
 def cub_attributes(root: Path) -> Table:
@@ -32,20 +40,10 @@ def cub_attributes(root: Path) -> Table:
     names_file = next((place for place in places if place.is_file()), None)
     if names_file is None:
         raise InputError(f"{root}: attributes.txt is missing. It unpacks beside CUB_200_2011; put it back there.")
-    names, classes = list(_numbered(names_file).values()), _numbered(root / "classes.txt").values()
+    names, classes = list(numbered_lines(names_file).values()), numbered_lines(root / "classes.txt").values()
     path = root / "attributes" / "class_attribute_labels_continuous.txt"
     lines = [(number, line.split()) for number, line in read_lines(path)]
     if len(lines) != len(classes) or any(len(values) != len(names) for _, values in lines):
         raise InputError(f"{path}: expected {len(classes)} lines of {len(names)} numbers. Unpack CUB again.")
     rows = [Row(number, [name, *values]) for name, (number, values) in zip(classes, lines, strict=True)]
     return Table(path, ["class", *names], rows)
-
-
-def _numbered(path: Path) -> dict[str, str]:
-    entries = {}
-    for number, line in read_lines(path):
-        fields = line.strip().split(maxsplit=1)
-        if len(fields) != 2:
-            raise InputError(f"{path}:{number}: expected a number and a value, got '{line}'. Unpack CUB again.")
-        entries[fields[0]] = fields[1]
-    return entries

@@ -8,7 +8,7 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -101,8 +101,12 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: cannot write in {parent}. Choose another --out.")
 
 
-def check_output(path: PathLike, *suffixes: str) -> Path:
+def check_output(path: PathLike, *suffixes: str, inputs: Iterable[object] = ()) -> Path:
+    """Refuse an output of the wrong kind, or one that is among the command's own inputs."""
     out = Path(path)
+    files = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
+    if out.exists() and any(file.exists() and file.samefile(out) for file in files):
+        raise InputError(f"{out}: is one of this command's inputs. Choose another --out.")
     if out.suffix.lower() not in suffixes or out.is_dir():
         raise InputError(f"{out}: expected the name of a file that ends in {' or '.join(suffixes)}.")
     check_writable(out)

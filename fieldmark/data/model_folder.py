@@ -8,8 +8,9 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,12 @@ from fieldmark.data.tensor_file import FileFormat
 
 FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
 MANIFEST = "model.json"
-_PART = re.compile(r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors")
+INT8_ENCODER, INT8_HEAD = "int8-encoder", "int8-head"
+TRAINING = "training"  # The folder, within a fine-tuned model's, of its checkpoints and its log.
+_PART = re.compile(
+    r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors|int8-(encoder|head)-[0-9a-f]{12}\.onnx"
+)
+_OF_TRAINING = re.compile(r"(last|best)\.safetensors|events\.out\.tfevents\..*")
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,32 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         if not (existing(folder) / MANIFEST).is_file():
+            if _is_run(folder / TRAINING):
+                raise InputError(f"{folder}: is still training, or was stopped. Run `train` again with --resume.")
             raise InputError(f"{folder}: is not a model. Pass the folder that `fieldmark train` wrote as --out.")
         with FORMAT.explaining_damage(folder):
             content = json.loads((folder / MANIFEST).read_bytes())
             FORMAT.check(content, folder)
         return cls(folder, content)
+
+    def members(self) -> list["Manifest"]:
+        """Give an ensemble's models, or else this one alone."""
+        with FORMAT.explaining_damage(self.folder):
+            return [Manifest(self.folder, {**content}) for content in self.content.get("members") or [self.content]]
+
+    @property
+    def classes(self) -> list[str]:
+        return self.content["classes"]
+
+    def has(self, part: str) -> bool:
+        return part in self.content["files"]
+
+    def read_part(self, part: str) -> bytes:
+        content = self.file(part).read_bytes()
+        with FORMAT.explaining_damage(self.folder):
+            if _file_name(part, content) != self.file(part).name:
+                raise ValueError(f"the checksum of {self.file(part).name} is wrong")
+        return content
 
     def file(self, part: str) -> Path:
         with FORMAT.explaining_damage(self.folder):
@@ -48,7 +75,7 @@ class Manifest:
 def load_embeddings(source: PathLike) -> Embeddings:
     """Read an embeddings file, or those that a model holds."""
     path = existing(source)
-    return Embeddings.load(Manifest.read(path).file("embeddings") if path.is_dir() else path)
+    return Embeddings.load(Manifest.read(path).members()[0].file("embeddings") if path.is_dir() else path)
 
 
 def check_model_output(folder: Path) -> None:
@@ -56,19 +83,43 @@ def check_model_output(folder: Path) -> None:
     check_writable(folder / MANIFEST)
     if (folder / MANIFEST).is_file() and FORMAT.claims(folder / MANIFEST):
         return
-    if folder.exists() and not all(is_clutter(f.name) or _PART.fullmatch(f.name) for f in folder.iterdir()):
+    own = (is_clutter(f.name) or _PART.fullmatch(f.name) or (f.name == TRAINING and _is_run(f)) for f in _files(folder))
+    if not all(own):
         raise InputError(f"{folder}: exists and is not a fieldmark model. Choose a new or empty folder as --out.")
 
 
+def _files(folder: Path) -> list[Path]:
+    return list(folder.iterdir()) if folder.exists() else []
+
+
+def _is_run(folder: Path) -> bool:
+    return folder.is_dir() and all(is_clutter(f.name) or _OF_TRAINING.fullmatch(f.name) for f in folder.iterdir())
+
+
+def _file_name(part: str, content: bytes) -> str:
+    suffix = "onnx" if part in (INT8_ENCODER, INT8_HEAD) else "safetensors"
+    return f"{part}-{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
+
+
 def write_model(folder: Path, parts: Mapping[str, bytes], content: Mapping[str, Any]) -> None:
+    files = {part: _file_name(part, data) for part, data in parts.items()}
+    _write(folder, ((files[part], data) for part, data in parts.items()), {"files": files, **content})
+
+
+def write_ensemble(folder: Path, members: Sequence[Manifest]) -> None:
+    files = ((each.file(part).name, each.read_part(part)) for each in members for part in each.content["files"])
+    _write(folder, files, {"members": [each.content for each in members]})
+
+
+def _write(folder: Path, files: Iterable[tuple[str, bytes]], content: Mapping[str, Any]) -> None:
     check_model_output(folder)
-    files = {part: f"{part}-{hashlib.sha256(data).hexdigest()[:12]}.safetensors" for part, data in parts.items()}
-    manifest = json.dumps({**FORMAT.stamp, "files": files, **content}, indent=1).encode()
+    manifest, written = json.dumps({**FORMAT.stamp, **content}, indent=1).encode(), set()
     target = folder if folder.exists() else partial_name(folder)
     try:
-        for name, data in [*((files[part], data) for part, data in parts.items()), (MANIFEST, manifest)]:
+        for name, data in chain(files, [(MANIFEST, manifest)]):
             with replacing(target / name) as file:
                 file.write(data)
+            written.add(name)
         if target != folder:
             target.rename(folder)
     finally:
@@ -76,5 +127,5 @@ def write_model(folder: Path, parts: Mapping[str, bytes], content: Mapping[str, 
             shutil.rmtree(target, ignore_errors=True)
     for path in folder.iterdir():
         is_abandoned = path.suffix == ".partial" and _PART.match(path.name, 1)
-        if is_abandoned or (_PART.fullmatch(path.name) and path.name not in files.values()):
+        if is_abandoned or (_PART.fullmatch(path.name) and path.name not in written):
             path.unlink()

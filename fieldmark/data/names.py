@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from rapidfuzz import fuzz, process
@@ -64,8 +65,8 @@ class Names:
     aliases: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: PathLike | None) -> "Names":
-        """Read rows of a class and its other names, titles or IRIs. The header is optional."""
+    def read(cls, path: PathLike | None, record: Mapping[str, Any] | None = None) -> "Names":
+        """Read rows of a class and its other names, titles or IRIs, and add those in a saved record of embeddings."""
         rows = [row for row in class_first(read_rows(Path(path))) if row.filled > 1] if path else []
         if path and not rows:
             raise InputError(f"{path}: found no other names. Write rows of: class,other name")
@@ -78,7 +79,7 @@ class Names:
                         f"{path}:{row.line}: '{key}' names both '{aliases[key]}' and '{keys[0]}'. "
                         "Keep it in one class's row."
                     )
-        return cls(aliases)
+        return cls(aliases).over((record or {}).get("aliases", {}))
 
     def over(self, earlier: Mapping[str, str]) -> "Names":
         """Add the aliases that were saved with embeddings or a model, joining groups that share a name."""

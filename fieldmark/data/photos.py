@@ -1,20 +1,23 @@
 """Decoding photos, the same way for training and for querying."""
 
 import io
+import math
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from fieldmark.data.boxes import WHOLE, Region
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import walk
 
-Photo = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Photo = str | os.PathLike[str] | Region | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 260_000_000
 # Pillow's own limit is below what 200-megapixel phones produce. It raises at twice this value.
@@ -55,8 +58,8 @@ def load_photo(photo: Photo, *, size: int) -> np.ndarray:
     Raises:
         InputError: with the cause, which the caller puts beside the photo's name.
     """
-    # A JPEG decodes much faster at a reduced scale. Twice the size leaves the resize its detail.
-    return np.asarray(_upright(photo, 2 * size).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+    # A JPEG decodes much faster at a reduced scale. A little to spare leaves the resize its detail.
+    return np.asarray(_upright(photo, 5 * size // 4).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
 def load_picture(photo: Photo, *, longest: int) -> Image.Image:
@@ -66,18 +69,48 @@ def load_picture(photo: Photo, *, longest: int) -> Image.Image:
     return picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
 
 
+def upright_size(photo: Path | bytes) -> tuple[int, int]:
+    """Give a photo's width and height without decoding it."""
+    with _explaining_failure(), _opened(photo) as image:
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow's TIFF reader has swapped the sides already. Asking a PNG for a tag that it lacks would decode it.
+    has_tag = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
+    is_turned = has_tag and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if is_turned else image.size
+
+
 def _upright(photo: Photo, least_side: int) -> Image.Image:
-    try:
+    with _explaining_failure():
         if isinstance(photo, Image.Image):
             return _to_rgb(ImageOps.exif_transpose(photo))
         if isinstance(photo, np.ndarray):
             return _to_rgb(_from_array(photo))
-        if not isinstance(photo, bytes) and Path(photo).suffix.lower() in _RAW_SUFFIXES:
-            raise InputError("is a camera's raw file. Export it as JPEG.")
-        with io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb") as file:
-            image = _open(file)
-            image.draft(None, (least_side, least_side))
-            return _to_rgb(ImageOps.exif_transpose(image))
+        with _opened(photo.path if isinstance(photo, Region) else photo) as image:
+            left, top, right, bottom = box = photo.shares(*_upright_size(image)) if isinstance(photo, Region) else WHOLE
+            image.draft(None, (math.ceil(least_side / min(right - left, bottom - top)),) * 2)
+            ImageOps.exif_transpose(image, in_place=True)
+            if box == WHOLE:
+                return _to_rgb(image)
+            x, y, x_end, y_end = (round(share * side) for share, side in zip(box, image.size * 2, strict=True))
+            x, y = min(x, image.width - 1), min(y, image.height - 1)
+            return _to_rgb(image.crop((x, y, max(x_end, x + 1), max(y_end, y + 1))))
+
+
+@contextmanager
+def _opened(photo: str | os.PathLike[str] | bytes) -> Iterator[Image.Image]:
+    if not isinstance(photo, bytes) and Path(photo).suffix.lower() in _RAW_SUFFIXES:
+        raise InputError("is a camera's raw file. Export it as JPEG.")
+    with io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb") as file:
+        yield _open(file)
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except IsADirectoryError:

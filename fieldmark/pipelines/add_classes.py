@@ -94,7 +94,7 @@ def add_classes(
         _check_leftovers(old.classes, dataset.classes, embeddings, listed)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
-    found = LabelledPhotos.read(dataset.for_training())
+    found = LabelledPhotos.read(dataset.for_training(), cropped=old.record["recipe"]["crop_to_box"] == "yes")
     new = _grow(old, embeddings, found.without(old.fitted_photos))
     before = old.photo_counts()
     report = AddReport(
@@ -189,7 +189,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     usable = {*old.classes, *embeddings.described()}
     classes = [name for name in embeddings.classes if name in usable]
     if photos.samples:
-        with photos.features(old.encoder, recipe["precision"]) as (store, readable):
+        with photos.features(old.eye) as (store, readable):
             rows = photos.without_conflicts(readable)
             usable |= {photos.samples[row].label for row in rows}
             classes = [name for name in embeddings.classes if name in usable]
@@ -204,7 +204,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     embeddings = embeddings.arranged({name: name for name in classes})
     head = grow_head(old.head, len(classes), embeddings.spaces, added)
     record = old.record | {"added": [*old.record.get("added", []), *classes[len(old.classes) :]]}
-    return Model(old.encoder, head, embeddings, fitted, record, old.exemplars)
+    return Model(old.eye, head, embeddings, fitted, record, old.exemplars)
 
 
 def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:

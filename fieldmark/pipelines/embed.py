@@ -56,21 +56,23 @@ def _of_classes(source: PathLike, space: str | None) -> Vectors:
 
 
 def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: str | None) -> Vectors:
-    from fieldmark.pipelines.query import load  # Class vectors need no torch.
+    from fieldmark.pipelines.query import load, named_photos  # Class vectors need no torch.
+    from fieldmark.vision.encoder import Encoded
 
-    classifier = load(source, device=device)
-    head = classifier.model.head
+    model, named = load(source, device=device).model, list(named_photos(photos))
+    head, found = model.head, model.eye.extractor(steady=True).features(photo for _, photo in named)
     projections = dict(zip(head.spec.spaces, head.projection_list(), strict=True))
     if space not in (None, "features", *projections):
         raise InputError(f"--space: the model has no '{space}'. {choose_from(str(space), ['features', *projections])}")
     labels, unreadable, rows = [], [], defaultdict(list)
-    for name, encoded in track(classifier.encode(photos), "Embedding", unit="photos"):
-        if isinstance(encoded, InputError):
-            unreadable.append(Unreadable(name, str(encoded)))
+    for features, (name, _) in zip(track(found, "Embedding", unit="photos", total=len(named)), named, strict=True):
+        if isinstance(features, InputError):
+            unreadable.append(Unreadable(name, str(features)))
             log.warning("%s", unreadable[-1])
             continue
         labels.append(name)
-        whitened = head.whitening(encoded.vectors)
+        encoded = Encoded.of(features, model.encoder.device)
+        whitened = head.projection_inlet(encoded.vectors)
         for label, vector in {
             "features": encoded.vectors,
             **{n: p.project(whitened) for n, p in projections.items()},

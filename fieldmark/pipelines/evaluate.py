@@ -1,7 +1,8 @@
 """`evaluate`: a model's accuracy on photos that it was not fitted on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,18 +11,24 @@ import torch
 from torch import Tensor
 
 from fieldmark.data.class_lists import ClassList
-from fieldmark.data.datasets import Sample, read_dataset
+from fieldmark.data.datasets import read_dataset
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike, check_output
 from fieldmark.data.names import Names, misspelt_pairs
 from fieldmark.data.progress import log, track
 from fieldmark.data.ranks import hierarchy
+from fieldmark.data.samples import Sample
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
-from fieldmark.pipelines.query import Classifier, Question, load
+from fieldmark.pipelines.query import Classifier, load
+from fieldmark.pipelines.question import Question
+from fieldmark.pipelines.training_classes import should_crop
 from fieldmark.vision import metrics
-from fieldmark.vision.encoder import Encoded
+from fieldmark.vision.feature_store import FeatureStore
+from fieldmark.vision.features import Scores, averaged
+from fieldmark.vision.model import Model
 
 _OUTSIDE = -1
+_PHOTOS_AT_ONCE = 128
 Columns = dict[str, np.ndarray]  # A value per photo, under each name.
 
 
@@ -34,6 +41,7 @@ def evaluate(
     report: PathLike | None = None,
     names: PathLike | None = None,
     device: str | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> dict[str, Any]:
     """Measure a model on the data's test split, else its validation split, else all of it.
 
@@ -43,15 +51,17 @@ def evaluate(
         report: an HTML file in which to draw them too.
     """
     page = None if report is None else check_output(report, ".html")
-    classifier = load(model, device=device)
+    classifier = load(model, device=device, settings=settings)
     matcher = classifier.names(names)
     question = classifier.question(among=among, prior=prior, names=names)
     split, samples = read_dataset(data, matcher).for_evaluation()
     if not samples:
         raise InputError(f"{data}: holds no photos. Put each class's photos in a folder named after it.")
-    found = LabelledPhotos.read(_respelt(samples, classifier.classes, matcher, where=data))
-    photos = found.without(classifier.model.fitted_photos)
-    fitted = [s.path for s, d in zip(found.samples, found.digests, strict=True) if d in classifier.model.fitted_photos]
+    models, known = classifier.models, set().union(*(model.fitted_photos for model in classifier.models))
+    cropped = should_crop(samples, "auto") or any(model.record["recipe"]["crop_to_box"] == "yes" for model in models)
+    found = LabelledPhotos.read(_respelt(samples, classifier.classes, matcher, where=data), cropped=cropped)
+    photos = found.without(known)
+    fitted = [sample.path for sample, content in zip(found.samples, found.digests, strict=True) if content in known]
     if fitted and not photos.samples:
         raise InputError(
             f"{data}: the model was fitted on all {len(fitted)} of these photos, so they cannot measure it. "
@@ -61,20 +71,15 @@ def evaluate(
         log.warning("Left out %d photos that the model was fitted on: %s", len(fitted), listing(fitted, most=3))
 
     number_of = {name: number for number, name in enumerate(classifier.classes) if question.allowed[number]}
-    encoder = classifier.model.encoder
-    with photos.features(encoder, classifier.model.record["recipe"]["precision"]) as (store, rows):
-        labels = torch.tensor([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
+    with ExitStack() as stack:
+        # Every member fails on the same photos, so only the first one's list of them is kept.
+        views = [photos, *(replace(photos, unreadable=[]) for _ in models[1:])]
+        opened = [stack.enter_context(view.features(model.eye)) for view, model in zip(views, models, strict=True)]
+        rows = opened[0][1]
+        labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
             raise InputError(f"{data}: has no photos left of the classes that the model may name. Check --among.")
-        unseen = classifier.model.head.prototypes.counts.cpu() == 0
-        unseen &= torch.isin(torch.arange(len(unseen)), labels)
-        ranks = {rank: classifier.grouping(rank)[1] for rank in hierarchy(classifier.model.embeddings)}
-        parts = defaultdict(list)
-        for batch in track(torch.arange(len(rows)).split(128), "Scoring", unit="batches"):
-            encoded = store.take(torch.tensor(rows)[batch], encoder.mean.device)
-            for name, values in _score(classifier, question, encoded, labels[batch], unseen, ranks).items():
-                parts[name].append(values.numpy())
-    columns = {name: np.concatenate(values) for name, values in parts.items()}
+        columns = _columns(classifier, question, [store for store, _ in opened], torch.tensor(rows), labels)
     inside = {name: values[columns["label"] != _OUTSIDE] for name, values in columns.items()}
     outside = {name: values[columns["label"] == _OUTSIDE] for name, values in columns.items()}
     figures = {
@@ -87,9 +92,9 @@ def evaluate(
     if page:
         from fieldmark.report.evaluation_page import Outcomes, write_report  # matplotlib is slow to import.
 
-        paths = [photos.samples[row].path for row, label in zip(rows, labels, strict=True) if label != _OUTSIDE]
+        shown = [photos.shown[row] for row, label in zip(rows, labels, strict=True) if label != _OUTSIDE]
         write_report(
-            page, figures, Outcomes(paths, inside["label"], inside["predicted"], inside["confidence"]), classifier.model
+            page, figures, Outcomes(shown, inside["label"], inside["predicted"], inside["confidence"]), models[0]
         )
     return figures
 
@@ -103,46 +108,60 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
     return [replace(sample, label=matches.get(sample.label, sample.label)) for sample in samples]
 
 
-def _score(
-    classifier: Classifier,
-    question: Question,
-    encoded: Encoded,
-    labels: Tensor,
-    unseen: Tensor,
-    ranks: dict[str, Tensor],
-) -> dict[str, Tensor]:
-    """Reduce a batch to a few numbers a photo, so that memory does not grow as photos times classes."""
-    head = classifier.model.head
-    evidence = head.evidence(encoded)
-    judgement = question.judge(*head.decide(evidence))
-    probabilities = judgement.probabilities
+def _columns(
+    classifier: Classifier, question: Question, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
+) -> Columns:
+    """Reduce each photo to a few numbers, so that memory does not grow as photos times classes."""
+    counts = np.array(list(classifier.photo_counts.values()))
+    unseen = (counts == 0) & np.isin(np.arange(len(counts)), labels)
+    ranks = {rank: classifier.grouping(rank)[1] for rank in hierarchy(classifier.embeddings)}
+    parts = defaultdict(list)
+    for start in track(range(0, len(rows), _PHOTOS_AT_ONCE), "Scoring", unit="batches"):
+        batch, truth = rows[start : start + _PHOTOS_AT_ONCE], labels[start : start + _PHOTOS_AT_ONCE]
+        members = [_run(model, store, batch) for model, store in zip(classifier.models, stores, strict=True)]
+        scores = averaged([scores for scores, _ in members])
+        probabilities, unknown = question.judge(scores)
+        columns = {
+            "label": truth,
+            "predicted": probabilities.argmax(axis=1),
+            "confidence": probabilities.max(axis=1),
+            "top5": (np.argsort(-probabilities, axis=1, kind="stable")[:, :5] == truth[:, None]).any(axis=1),
+            "zero_shot": _is_right(np.where(unseen & question.allowed, probabilities, -np.inf), truth),
+            "unknown": unknown,
+            "familiarity": scores.familiarity,
+        }
+        for number, (_, streams) in enumerate(members, start=1):
+            prefix = f"stream/{number}:" if len(members) > 1 else "stream/"
+            for name, alone in streams.items():
+                columns[prefix + name] = _is_right(np.where(question.allowed, alone, -np.inf), truth)
+        for rank, groups in ranks.items():
+            totals = np.array([np.bincount(groups, row) for row in probabilities])
+            columns[f"rank/{rank}"] = totals.argmax(axis=1) == groups[truth]
+        for name, values in columns.items():
+            parts[name].append(values)
+    return {name: np.concatenate(values) for name, values in parts.items()}
 
-    def is_right(scores: Tensor, among: Tensor) -> Tensor:
-        among = among.cpu() & question.allowed
-        return (scores.cpu().masked_fill(~among, -torch.inf).argmax(dim=1) == labels) & among[labels]
 
-    columns = {
-        "label": labels,
-        "predicted": probabilities.argmax(dim=1),
-        "confidence": probabilities.amax(dim=1),
-        "top5": (probabilities.topk(min(5, len(unseen))).indices == labels[:, None]).any(dim=1),
-        "zero_shot": is_right(probabilities, unseen),
-        "unknown": judgement.unknown,
-        "familiarity": judgement.familiarity,
-        "stream/prototype": is_right(evidence.cosines, question.allowed),
-    }
-    for name, scores, reach in zip(head.refiner_names, evidence.refiners, evidence.reaches, strict=True):
-        columns[f"stream/{name}"] = is_right(scores, reach)
-    for rank, members in ranks.items():
-        totals = torch.zeros_like(probabilities).index_add_(1, members, probabilities)
-        columns[f"rank/{rank}"] = totals.argmax(dim=1) == members[labels]
-    return columns
+def _run(model: Model, store: FeatureStore, rows: Tensor) -> tuple[Scores, Columns]:
+    """Give a model's scores, and each stream's own, which are −∞ for a class that it cannot score."""
+    head, parts = model.head, []
+    for encoded in store.batches(rows, model.encoder.device):
+        evidence = head.evidence(encoded)
+        refiners = zip(evidence.refiners, evidence.reaches, strict=True)
+        alone = [evidence.cosines, *(scores.masked_fill(~reach, -torch.inf) for scores, reach in refiners)]
+        parts.append([*head.decide(evidence), *alone])
+    logs, familiarity, *streams = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+    return Scores(logs, familiarity), dict(zip(["prototype", *head.refiner_names], streams, strict=True))
+
+
+def _is_right(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return (scores.argmax(axis=1) == labels) & (scores.max(axis=1) > -np.inf)
 
 
 def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
     labels, predicted, confidence = columns["label"], columns["predicted"], columns["confidence"]
     right = labels == predicted
-    counts = np.array(list(classifier.model.photo_counts().values()))
+    counts = np.array(list(classifier.photo_counts.values()))
     classes = metrics.per_class(labels, predicted, classifier.classes, counts)
 
     def under(prefix: str) -> dict[str, float]:

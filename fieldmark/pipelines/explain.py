@@ -1,18 +1,21 @@
 """`explain`: why a model names a photo as it does."""
 
 import os
-from pathlib import Path
+
+import numpy as np
 
 from fieldmark.data.class_lists import ClassList
 from fieldmark.data.contrast import differences
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import PathLike, check_output, replacing
-from fieldmark.data.photos import Photo, load_photo, load_picture
-from fieldmark.pipelines.query import Question, load
+from fieldmark.data.photos import Photo, load_picture
+from fieldmark.pipelines.query import Classifier, load
+from fieldmark.pipelines.question import Question
 from fieldmark.report.explanation_page import explanation_page
 from fieldmark.report.overlays import PICTURE_PIXELS
-from fieldmark.vision.encoding import look
+from fieldmark.vision.encoder import Encoded
 from fieldmark.vision.explanation import Explainer, Explanation
+from fieldmark.vision.features import Scores
 
 MOST_CLASSES = 10
 
@@ -29,17 +32,15 @@ def explain(
     device: str | None = None,
 ) -> Explanation:
     """Make the case for a photo's `top` leading classes, and draw it in `out`, a .png or .html file."""
-    path = None if out is None else check_output(out, ".png", ".html")
+    path = None if out is None else check_output(out, ".png", ".html", inputs=[photo])
     is_file = isinstance(photo, str | os.PathLike)
-    if path and isinstance(photo, str | os.PathLike) and path.resolve() == Path(photo).resolve():
-        raise InputError(f"{path}: is the photo itself. Choose another --out.")
     try:
         picture = load_picture(photo, longest=PICTURE_PIXELS)
     except InputError as error:
         raise InputError(f"{photo if is_file else 'The photo'!s}: {error}") from error
     classifier = load(model, device=device)
     question = classifier.question(top=top, among=among, prior=prior, names=names)
-    explanation = explain_photo(Explainer(classifier.model), photo, question)
+    explanation = explain_photo(classifier, Explainer(classifier.models[0]), photo, question)
     if path:
         with replacing(path) as file:
             if path.suffix.lower() == ".html":
@@ -51,17 +52,23 @@ def explain(
     return explanation
 
 
-def explain_photo(explainer: Explainer, photo: Photo, question: Question) -> Explanation:
+def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, question: Question) -> Explanation:
+    """An ensemble gives the classes and their probabilities, and the explainer's model all the rest."""
     if question.top > MOST_CLASSES:
         raise InputError(f"--top {question.top}: an explanation has room for {MOST_CLASSES} classes at most.")
     model = explainer.model
-    view = look(model.encoder, [load_photo(photo, size=model.encoder.spec.image_size)], model.precision)
-    evidence = model.head.evidence(view.encoded())
-    judgement = question.judge(*model.head.decide(evidence))
-    probabilities = judgement.probabilities[0]
-    order = [n for n in probabilities.argsort(descending=True, stable=True).tolist() if question.allowed[n]]
-    cases = [explainer.case(view, evidence, number, float(probabilities[number])) for number in order[: question.top]]
+    (features,) = explainer.extractor.features([photo])
+    if isinstance(features, InputError):
+        raise features
+    encoded = Encoded.of(features, model.encoder.device)
+    evidence = model.head.evidence(encoded)
+    scores = Scores(*(part[0].cpu().numpy() for part in model.head.decide(evidence)))
+    if len(classifier.models) > 1:
+        (scores,) = (found for found in classifier.scores([photo]) if isinstance(found, Scores))
+    probabilities, unknown = question.judge(scores)
+    order = [n for n in np.argsort(-probabilities, kind="stable").tolist() if question.allowed[n]]
+    cases = [explainer.case(encoded, evidence, n, float(probabilities[n])) for n in order[: question.top]]
     runner_up = model.classes[order[1]] if len(order) > 1 else None
     facts = model.embeddings.facts
     separating = differences(facts.get(cases[0].name, []), facts.get(runner_up or "", []))
-    return Explanation(cases, bool(judgement.unknown), runner_up, separating)
+    return Explanation(cases, bool(unknown), runner_up, separating, explainer.subject(photo))

@@ -1,21 +1,25 @@
 """`filters`: DFL-CNN's figures for one class."""
 
-import math
 import os
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from fieldmark.data.datasets import Sample
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import PathLike, check_output, replacing
-from fieldmark.data.photos import Unreadable, load_photo, load_picture
+from fieldmark.data.photos import Photo, Unreadable, load_photo, load_picture
+from fieldmark.data.progress import log
+from fieldmark.data.samples import Sample
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.query import Photos, load, named_photos
 from fieldmark.report.filter_picture import FilterFigures, filters_png
 from fieldmark.report.overlays import PICTURE_PIXELS
-from fieldmark.vision.encoding import look
+from fieldmark.vision.encoder import Encoder
 from fieldmark.vision.exemplars import favourite_patches
+from fieldmark.vision.model import Eye, Model
+from fieldmark.vision.recipe import Recipe
 
 _PATCHES_SHOWN = 4
 
@@ -30,38 +34,54 @@ def filters(
     device: str | None = None,
 ) -> list[Unreadable]:
     """Draw what a class's filters find in some files or folders of its photos, and list those that are unreadable."""
-    path = check_output(out, ".png")
+    files = [Path(photo) for _, photo in named_photos(photos) if isinstance(photo, str | os.PathLike)]
+    path = check_output(out, ".png", inputs=files)
     classifier = load(model, device=device)
     trained, (name,) = classifier.model, classifier.names(names).resolve([name], classifier.classes, where=model)
     own = trained.head.filters_of(classifier.classes.index(name))
     if own is None:
         raise InputError(f"{model}: has no filters for '{name}'. Only a class that had photos in `train` has any.")
-    files = [Path(photo) for _, photo in named_photos(photos) if isinstance(photo, str | os.PathLike)]
-    bank, found = trained.head.filter_bank, LabelledPhotos.read([Sample(file, name) for file in files])
-    paths = [sample.path for sample in found.samples]
-    with found.features(trained.encoder, trained.record["recipe"]["precision"]) as (store, readable):
+    bank, found = trained.head.bank_list()[0], LabelledPhotos.read([Sample(file, name) for file in files])
+    with found.features(trained.eye) as (store, readable):
         rows = torch.tensor(readable)
-        patches = favourite_patches(bank, own, store, rows, paths, count=_PATCHES_SHOWN)
-        peaks = torch.cat([bank(store.take(batch, bank.filters.device).patches).cpu() for batch in rows.split(128)])
-    shown = paths[readable[int(peaks[:, own].mean(dim=1).argmax())]]
-    grid = look(trained.encoder, [load_photo(shown, size=trained.encoder.spec.image_size)], trained.precision).grid[0]
-    side = math.isqrt(len(grid))
-    before, after = (
-        (bank.prepare(grid) @ each[own].float().T).T.reshape(-1, side, side).cpu()
-        for each in (bank.starts, bank.filters)
-    )
+        patches = favourite_patches(bank, own, store, rows, found.shown, count=_PATCHES_SHOWN)
+        peaks = torch.cat([bank.pool(batch.patches[0]).cpu() for batch in store.batches(rows, bank.filters.device)])
+    shown = found.shown[readable[int(peaks[:, own].mean(dim=1).argmax())]]
+    grid, side = _grid(trained.eye, shown), trained.encoder.grid_side
+    untrained = _untrained_grid(trained, shown) if trained.record["recipe"]["fine_tune"] else grid
+    before = None if untrained is None else bank.prepare(untrained) @ bank.starts[own].float().T
+    after = bank.respond(grid, own)
+
+    def energies(*stages: Tensor | None) -> list[np.ndarray]:
+        return [stage.norm(dim=1).view(side, side).cpu().numpy() for stage in stages if stage is not None]
+
     figures = FilterFigures(
         name=name,
         picture=load_picture(shown, longest=PICTURE_PIXELS),
         patches=patches,
-        heat_maps=after.numpy(),
+        heat_maps=after.T.reshape(-1, side, side).cpu().numpy(),
         mean_peaks=peaks.mean(dim=0).numpy(),
         own=own,
         photos=len(rows),
-        backbone_energy=grid.norm(dim=1).view(side, side).cpu().numpy(),
-        energy_before=before.relu().norm(dim=0).numpy(),
-        energy_after=after.relu().norm(dim=0).numpy(),
+        backbone_energy=energies(None if untrained is grid else untrained, grid),
+        filter_energy=energies(None if before is None else before.relu(), after.relu()),
     )
     with replacing(path) as file:
         file.write(filters_png(figures))
     return found.unreadable
+
+
+def _grid(eye: Eye, photo: Photo) -> Tensor:
+    return eye.in_torch().look([load_photo(photo, size=eye.encoder.spec.image_size)], whole=True).patches[0][0]
+
+
+def _untrained_grid(model: Model, photo: Photo) -> Tensor | None:
+    """A model does not hold the weights that it was fine-tuned from, so this takes the published ones."""
+    recipe = Recipe(**model.record["recipe"])
+    try:
+        if recipe.backbone_weights:
+            raise InputError("they came from a local file")
+        return _grid(Eye(Encoder.pretrained(recipe).to(model.encoder.device), model.eye.precision), photo)
+    except InputError as error:
+        log.warning("Left out the patch energy before training, which needs the backbone's first weights: %s", error)
+        return None

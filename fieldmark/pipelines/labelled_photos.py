@@ -2,58 +2,77 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 
 import torch
 
-from fieldmark.data.datasets import Sample
+from fieldmark.data.boxes import Region
+from fieldmark.data.cache import digest
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import file_digest
 from fieldmark.data.photos import Unreadable
 from fieldmark.data.progress import log, track
+from fieldmark.data.samples import Sample
+from fieldmark.data.threads import overlapped
 from fieldmark.vision.bursts import find_bursts
-from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.feature_store import FeatureStore, cached_features
-from fieldmark.vision.hardware import pick_precision
+from fieldmark.vision.feature_cache import cached_features
+from fieldmark.vision.feature_store import FeatureStore, LiveStore
+from fieldmark.vision.model import Eye
 from fieldmark.vision.photo_set import PhotoSet
 
 
 @dataclass
 class LabelledPhotos:
     samples: list[Sample] = field(default_factory=list)
-    digests: list[str] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)  # Of the files.
     unreadable: list[Unreadable] = field(default_factory=list)
+    cropped: bool = False  # Whether a sample with a box shows only that.
 
     @classmethod
-    def read(cls, samples: Sequence[Sample]) -> "LabelledPhotos":
+    def read(cls, samples: Sequence[Sample], *, cropped: bool = False) -> "LabelledPhotos":
         """Know each photo by its content."""
-        photos = cls()
-        with ThreadPoolExecutor(8) as readers:
-            found = track(readers.map(_digest, samples), "Reading photos", unit="photos", total=len(samples))
-            for digest, sample in zip(found, samples, strict=True):
-                if isinstance(digest, Unreadable):
-                    photos.unreadable.append(digest)
-                else:
-                    photos.samples.append(sample)
-                    photos.digests.append(digest)
+        photos = cls(cropped=cropped)
+        found = track(overlapped(_digest, samples, ahead=64), "Reading photos", unit="photos", total=len(samples))
+        for content, sample in zip(found, samples, strict=True):
+            if isinstance(content, Unreadable):
+                photos.unreadable.append(content)
+            else:
+                photos.samples.append(sample)
+                photos.digests.append(content)
         return photos
 
+    @cached_property
+    def shown(self) -> list[Path | Region]:
+        """What the model sees of each sample."""
+        return [(self.cropped and sample.region) or sample.path for sample in self.samples]
+
+    @cached_property
+    def contents(self) -> list[str]:
+        """A digest of each of those."""
+        pairs = zip(self.digests, self.shown, strict=True)
+        return [digest(file, part.box, part.in_pixels) if isinstance(part, Region) else file for file, part in pairs]
+
     def without(self, digests: set[str]) -> "LabelledPhotos":
-        rows = [row for row, digest in enumerate(self.digests) if digest not in digests]
-        return LabelledPhotos([self.samples[r] for r in rows], [self.digests[r] for r in rows], self.unreadable)
+        rows = [row for row, content in enumerate(self.digests) if content not in digests]
+        samples, kept = [self.samples[row] for row in rows], [self.digests[row] for row in rows]
+        return LabelledPhotos(samples, kept, self.unreadable, self.cropped)
 
     @contextmanager
-    def features(self, encoder: Encoder, precision: str) -> Iterator[tuple[FeatureStore, list[int]]]:
+    def features(self, eye: Eye, *, live: bool = False) -> Iterator[tuple[FeatureStore, list[int]]]:
         """Give a store with a row per sample, and the rows that could be read. The others are listed."""
-        paths = [sample.path for sample in self.samples]
-        dtype = pick_precision(encoder.mean.device, precision)
-        with cached_features(encoder, paths, self.digests, precision=dtype) as store:
-            self.unreadable += [Unreadable(str(paths[row]), error) for row, error in store.failures.items()]
+        opened: AbstractContextManager[FeatureStore]
+        if live or not eye.encoder.spec.patches_kept:
+            opened = nullcontext(LiveStore(eye.in_torch(), self.shown))
+        else:
+            opened = cached_features(eye.extractor(), eye.encoder.fingerprint(), self.shown, self.contents)
+        with opened as store:
+            self.unreadable += [Unreadable(str(self.shown[row]), error) for row, error in store.failures.items()]
             for photo in self.unreadable:
                 log.warning("%s", photo)
-            rows = [row for row in range(len(paths)) if row not in store.failures]
+            rows = [row for row in range(len(self.samples)) if row not in store.failures]
             if not rows:
                 raise InputError(f"None of the photos could be read: {listing(self.unreadable, most=1)}")
             yield store, rows
@@ -62,7 +81,7 @@ class LabelledPhotos:
         """Leave out, and name, each photo that is filed under two classes. Keep other copies once."""
         copies = defaultdict(list)
         for row in rows:
-            copies[self.digests[row]].append(row)
+            copies[self.contents[row]].append(row)
         kept = []
         for same in copies.values():
             if len({self.samples[row].label for row in same}) > 1:

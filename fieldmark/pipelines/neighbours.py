@@ -29,7 +29,7 @@ def neighbours(
     embeddings = load_embeddings(source)
     if not embeddings.spaces:
         raise InputError(f"{source}: has no class spaces. Train it with --embeddings.")
-    matcher = Names.read(names).over(embeddings.record.get("aliases", {}))
+    matcher = Names.read(names, embeddings.record)
     own = embeddings.classes.index(matcher.resolve([name], embeddings.classes, where=source)[0])
     return nearest_classes(embeddings, own, space=space, top=top)
 

@@ -1,80 +1,86 @@
 """`query` and `load`: naming the class of photos."""
 
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import tee
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
+from fieldmark.data.boxes import Region
 from fieldmark.data.class_lists import ClassList, read_class_list
+from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.errors import InputError, choose_from
 from fieldmark.data.facts import value_key
-from fieldmark.data.files import PathLike
+from fieldmark.data.files import PathLike, content_suffix
+from fieldmark.data.grid import TABLE_SUFFIXES
+from fieldmark.data.model_folder import FORMAT, INT8_ENCODER, INT8_HEAD, Manifest
 from fieldmark.data.names import Names
 from fieldmark.data.photos import Photo, find_photos
 from fieldmark.data.priors import log_prior
 from fieldmark.data.ranks import groupings
-from fieldmark.vision.encoder import Encoded
-from fieldmark.vision.encoding import encode_batches
-from fieldmark.vision.hardware import pick_device
-from fieldmark.vision.model import Model
+from fieldmark.data.samples import read_detections
+from fieldmark.data.settings import PRECISIONS, choice, override
+from fieldmark.pipelines.question import Answer, Question
+from fieldmark.vision.features import Scorer, Scores, averaged
+from fieldmark.vision.int8_runner import Int8Scorer
 
-# Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
-LEAST_SHARE_AMONG = 0.02
+if TYPE_CHECKING:
+    from fieldmark.vision.model import Model
 
 Photos = Photo | Iterable[Photo]
-Prediction = TypedDict("Prediction", {"class": str, "probability": float})
-
-
-class Answer(TypedDict):
-    """One photo's result: `error`, or else all the other keys."""
-
-    image: str
-    predictions: NotRequired[list[Prediction]]
-    unknown: NotRequired[bool]
-    familiarity: NotRequired[float]
-    error: NotRequired[str]
 
 
 @dataclass(frozen=True)
-class Judgement:
-    probabilities: Tensor  # (B, C), 0 for the classes left out.
-    familiarity: Tensor  # (B,)
-    unknown: Tensor  # (B,)
-
-
-@dataclass(frozen=True)
-class Question:
-    """What the caller knows beyond the photo, and wants to be told."""
-
-    allowed: Tensor  # (C,) bool
-    shift: Tensor  # (C,), from the model's log-prior to the caller's.
-    groups: list[str]  # The possible answers: the classes, or their groups at a rank.
-    members: Tensor  # (C,), each class's group.
-    top: int
-
-    def judge(self, log_probabilities: Tensor, familiarity: Tensor) -> Judgement:
-        scores = log_probabilities.cpu().double() + self.shift
-        is_excluded = scores.softmax(dim=1)[:, self.allowed].sum(dim=1) < LEAST_SHARE_AMONG
-        probabilities = scores.masked_fill(~self.allowed, -torch.inf).softmax(dim=1)
-        return Judgement(probabilities, familiarity.cpu(), is_excluded | (familiarity.cpu() < 0))
+class QuerySettings:
+    precision: str = choice("model", *PRECISIONS)
 
 
 class Classifier:
-    """A loaded model, ready to answer."""
+    """A loaded model or ensemble, ready to answer. Where int8 graphs can serve, it never imports torch."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, manifest: Manifest, device: str | None, settings: QuerySettings) -> None:
+        self._members, self._device = manifest.members(), device
+        self._precision = None if settings.precision == "model" else settings.precision
+        first = self._members[0]
+        with FORMAT.explaining_damage(manifest.folder):
+            self.classes = first.classes
+            self.photo_counts: dict[str, int] = dict(zip(self.classes, first.content["photo_counts"], strict=True))
+            self.embeddings = Embeddings.load(first.file("embeddings"))
+            self._log_prior = np.array(first.content["log_prior"])
+            self._scorers = [self._scorer(number) for number in range(len(self._members))]
+
+    @cached_property
+    def models(self) -> list["Model"]:
+        """The model in torch, or an ensemble's members."""
+        from fieldmark.vision.hardware import pick_device
+        from fieldmark.vision.model import Model
+
+        return [Model.load(member, pick_device(self._device), self._precision) for member in self._members]
 
     @property
-    def classes(self) -> list[str]:
-        return self.model.classes
+    def model(self) -> "Model":
+        if len(self._members) > 1:
+            raise InputError(f"{self._members[0].folder}: is an ensemble. Do this with one of its models.")
+        return self.models[0]
+
+    def _scorer(self, number: int) -> Scorer:
+        member = self._members[number]
+        precision = self._precision or member.content["record"]["recipe"]["precision"]
+        if precision == "int8" and not member.has(INT8_HEAD):
+            raise InputError(f"{member.folder}: has no int8 graphs. Train it with --set precision=int8.")
+        # Asking torch for a GPU would take longer than the whole query.
+        on_cpu = self._device == "cpu" or (self._device in (None, "auto") and not shutil.which("nvidia-smi"))
+        if member.has(INT8_HEAD) and (precision == "int8" or (precision == "auto" and on_cpu)):
+            return Int8Scorer(member.read_part(INT8_ENCODER), member.read_part(INT8_HEAD), folder=member.folder)
+        from fieldmark.vision.torch_runner import TorchScorer
+
+        return TorchScorer(self.models[number].eye.in_torch(steady=True), self.models[number].head)
 
     def query(
         self,
@@ -86,7 +92,7 @@ class Classifier:
         prior: PathLike | None = None,
         names: PathLike | None = None,
     ) -> list[Answer]:
-        """Name the class of each photo, in order. Photos are paths, folders, PIL images or RGB arrays.
+        """Name the class of each photo, in order. Photos are paths, folders, tables, PIL images or arrays.
 
         Args:
             among: the only classes that can be right.
@@ -107,10 +113,17 @@ class Classifier:
     ) -> Iterator[Answer]:
         """Do as `query` does, but yield each answer as it is ready."""
         question = self.question(top=top, among=among, rank=rank, prior=prior, names=names)
-        return (self.answer(name, features, question) for name, features in self.encode(photos))
+        for_names, for_pixels = tee(named_photos(photos))
+        found = zip(for_names, self.scores(photo for _, photo in for_pixels), strict=True)
+        return (_with_box(question.answer(name, scores), photo) for (name, photo), scores in found)
+
+    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
+        streams = map(lambda scorer, own: scorer.scores(own), self._scorers, tee(photos, len(self._scorers)))
+        for each in zip(*streams, strict=True):
+            yield next((error for error in each if isinstance(error, InputError)), None) or averaged(each)
 
     def names(self, table: PathLike | None) -> Names:
-        return Names.read(table).over(self.model.embeddings.record.get("aliases", {}))
+        return Names.read(table, self.embeddings.record)
 
     def question(
         self,
@@ -135,55 +148,29 @@ class Classifier:
             )
             if not allowed:
                 raise InputError("among: lists no classes. Name at least one.")
-        shift = torch.zeros(len(self.classes))
-        if prior is not None:
-            wanted = torch.from_numpy(log_prior(prior, self.model.photo_counts(), matcher))
-            shift = wanted - self.model.head.fusion.log_prior.cpu()
-        return Question(torch.tensor([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
+        shift = self._log_prior * 0 if prior is None else log_prior(prior, self.photo_counts, matcher) - self._log_prior
+        return Question(np.array([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
 
-    def grouping(self, rank: str | None) -> tuple[list[str], Tensor]:
+    def grouping(self, rank: str | None) -> tuple[list[str], np.ndarray]:
         """Give the groups at a rank, and each class's group. A class that has none stands for itself."""
         group_of: dict[str, str] = {}
         if rank is not None:
-            ranks = groupings(self.model.embeddings)
+            ranks = groupings(self.embeddings)
             if value_key(rank) not in ranks:
                 raise InputError(f"--rank: no fact '{rank}' groups this model's classes. {choose_from(rank, ranks)}")
             group_of = ranks[value_key(rank)]
         numbers: dict[str, int] = {}
         members = [numbers.setdefault(group_of.get(name, name), len(numbers)) for name in self.classes]
-        return list(numbers), torch.tensor(members)
-
-    def encode(self, photos: Photos) -> Iterator[tuple[str, Encoded | InputError]]:
-        """Yield each photo's name, with its features as a batch of one or the reason that it has none."""
-        for_names, for_pixels = tee(named_photos(photos))
-        encoder = self.model.encoder
-        device = encoder.mean.device
-        batches = encode_batches(encoder, (photo for _, photo in for_pixels), precision=self.model.precision)
-        for (name, _), result in zip(for_names, (item for batch in batches for item in batch), strict=True):
-            if isinstance(result, InputError):
-                yield name, result
-            else:
-                parts = (torch.tensor(part[None], device=device).float() for part in (result.vector, result.patches))
-                yield name, Encoded(*parts)
-
-    def answer(self, name: str, features: Encoded | InputError, question: Question) -> Answer:
-        if isinstance(features, InputError):
-            return {"image": name, "error": str(features)}
-        judgement = question.judge(*self.model.head(features))
-        totals = question.members.bincount(judgement.probabilities[0])
-        possible = question.members[question.allowed].unique()
-        best = possible[totals[possible].argsort(descending=True, stable=True)[: question.top]].tolist()
-        return {
-            "image": name,
-            "predictions": [{"class": question.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
-            "unknown": bool(judgement.unknown),
-            "familiarity": round(float(judgement.familiarity), 4),
-        }
+        return list(numbers), np.array(members)
 
 
-def load(model: PathLike, *, device: str | None = None) -> Classifier:
+def _with_box(answer: Answer, photo: Photo) -> Answer:
+    return answer | {"box": list(photo.box)} if isinstance(photo, Region) else answer
+
+
+def load(model: PathLike, *, device: str | None = None, settings: Mapping[str, object] | None = None) -> Classifier:
     """Open a model's folder."""
-    return Classifier(Model.load(Path(model).expanduser(), pick_device(device)))
+    return Classifier(Manifest.read(Path(model).expanduser()), device, override(QuerySettings(), settings or {}))
 
 
 def query(
@@ -196,9 +183,11 @@ def query(
     prior: PathLike | None = None,
     names: PathLike | None = None,
     device: str | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> list[Answer]:
     """Load a model and name the class of each photo. See `Classifier.query`."""
-    return load(model, device=device).query(photos, top=top, among=among, rank=rank, prior=prior, names=names)
+    classifier = load(model, device=device, settings=settings)
+    return classifier.query(photos, top=top, among=among, rank=rank, prior=prior, names=names)
 
 
 def named_photos(photos: Photos) -> Iterator[tuple[str, Photo]]:
@@ -214,5 +203,7 @@ def named_photos(photos: Photos) -> Iterator[tuple[str, Photo]]:
         elif Path(photo).is_dir():
             # An empty folder is passed on, to be reported as any unreadable photo is.
             yield from ((str(path), path) for path in find_photos(Path(photo)) or [Path(photo)])
+        elif content_suffix(Path(photo)) in TABLE_SUFFIXES:
+            yield from ((str(found), found) for found in read_detections(Path(photo)))
         else:
             yield os.fspath(photo), photo

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fieldmark.data.boxes import Region
 from fieldmark.data.files import replacing
 from fieldmark.data.photos import load_picture
 from fieldmark.report import charts
@@ -23,7 +24,7 @@ _SURE = 0.9
 class Outcomes:
     """A value for each evaluated photo."""
 
-    paths: Sequence[Path]
+    photos: Sequence[Path | Region]
     labels: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
@@ -37,8 +38,8 @@ def write_report(out: Path, figures: Mapping[str, Any], outcomes: Outcomes, mode
         rows = np.flatnonzero(mask)[np.argsort(-confidence[mask], kind="stable")[:count]]
         return [
             {
-                "picture": load_picture(outcomes.paths[row], longest=_THUMBNAIL_PIXELS),
-                "file": outcomes.paths[row].name,
+                "picture": load_picture(outcomes.photos[row], longest=_THUMBNAIL_PIXELS),
+                "file": Path(str(outcomes.photos[row])).name,
                 "label": classes[labels[row]],
                 "predicted": classes[predicted[row]],
                 "confidence": confidence[row],

@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from fieldmark.report.overlays import STREAM_LABELS, hottest_of, with_heat, with_marks
+from fieldmark.report.overlays import STREAM_LABELS, hottest_of, with_heat, with_marks, with_subject
 from fieldmark.report.pages import render
 from fieldmark.vision.exemplars import crop
 from fieldmark.vision.explanation import Explanation
@@ -13,6 +13,7 @@ def explanation_fragment(explanation: Explanation, picture: Image.Image) -> str:
         "explanation.html",
         explanation=explanation,
         picture=picture,
+        framed=with_subject(picture, explanation.subject),
         hottest=hottest_of([case.heat for case in explanation.cases]),
         stream_labels=STREAM_LABELS,
         with_marks=with_marks,

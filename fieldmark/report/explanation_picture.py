@@ -8,8 +8,9 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from fieldmark.data.boxes import Box
 from fieldmark.report.canvas import ACCENT, MUTED, WARNING, bands, drawing, show, to_png
-from fieldmark.report.overlays import MARK_COLOURS, STREAM_LABELS, hottest_of, with_heat, with_marks
+from fieldmark.report.overlays import MARK_COLOURS, STREAM_LABELS, hottest_of, with_heat, with_marks, with_subject
 from fieldmark.report.pages import as_percent
 from fieldmark.vision.exemplars import CROP_PIXELS, crop
 from fieldmark.vision.explanation import MARKS_SHOWN, Case, Explanation
@@ -27,7 +28,7 @@ def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
             text = "Unknown: this photo looks like none of the classes. These are only the nearest."
             top.text(0.015, 0.35, text, color=WARNING, size=13, weight="bold")
         for row, case in zip(rows, cases, strict=True):
-            _draw_case(row, case, picture, hottest_of([each.heat for each in cases]))
+            _draw_case(row, case, picture, explanation.subject, hottest_of([each.heat for each in cases]))
         if differences:
             table = [("What separates them", cases[0].name, explanation.runner_up or ""), *differences]
             for line, cells in enumerate(table):
@@ -39,18 +40,18 @@ def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
         return to_png(figure)
 
 
-def _draw_case(row: SubFigure, case: Case, picture: Image.Image, hottest: float) -> None:
+def _draw_case(row: SubFigure, case: Case, picture: Image.Image, subject: Box | None, hottest: float) -> None:
     source = f"trained on {case.photos} photo{'s' * (case.photos != 1)}" if case.photos else "no training photos"
     row.text(0.015, 0.9, f"{_cut(case.name, 60)}: {as_percent(case.probability)}", size=14, weight="bold")
     row.text(0.985, 0.9, source, color=MUTED, ha="right")
     first, second = (row.add_axes((left, 0.03, 0.235, 0.74)) for left in (0.015, 0.26))
     if case.heat is None:
-        show(first, picture)
+        show(first, with_subject(picture, subject))
         _draw_lines(second, "Its facts", (f"{relation}: {text}" for relation, text in case.facts.items()))
         lenders = (f"{weight:.2f}  {name}" for name, weight in case.borrowed.items())
         _draw_lines(row.add_axes((0.51, 0.03, 0.22, 0.74)), "Its look is borrowed from", lenders)
     else:
-        show(first, with_marks(picture, case.marks), "Where its filters fired")
+        show(first, with_marks(with_subject(picture, subject), case.marks), "Where its filters fired")
         show(second, with_heat(picture, case.heat, hottest=hottest), "How strongly")
         _draw_marks(row, case, picture)
     _draw_shares(row.add_axes((0.85, 0.1, 0.13, 0.67)), case.shares)

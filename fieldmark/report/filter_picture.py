@@ -19,9 +19,8 @@ class FilterFigures:
     mean_peaks: np.ndarray  # Of every filter in the bank, over the photos.
     own: slice  # The class's filters among those.
     photos: int
-    backbone_energy: np.ndarray  # (grid, grid)
-    energy_before: np.ndarray
-    energy_after: np.ndarray
+    backbone_energy: list[np.ndarray]  # (grid, grid) before training, if that differs and is known, and after it.
+    filter_energy: list[np.ndarray]
 
 
 def filters_png(figures: FilterFigures) -> bytes:
@@ -43,14 +42,14 @@ def filters_png(figures: FilterFigures) -> bytes:
         peaks.suptitle("The mean pooled response of every filter in the bank", weight="bold")
         _draw_peaks(peaks.subplots(), figures)
 
-        energies.suptitle("Patch energy", weight="bold")
-        plain, backbone, before, after = energies.subplots(1, 4)
-        hottest = hottest_of([figures.energy_before, figures.energy_after])
-        above_least = figures.backbone_energy - figures.backbone_energy.min()
-        show(plain, picture, "The photo")
-        show(backbone, with_heat(picture, above_least, hottest=hottest_of([above_least])), "In the backbone")
-        show(before, with_heat(picture, figures.energy_before, hottest=hottest), "In its filters, before training")
-        show(after, with_heat(picture, figures.energy_after, hottest=hottest), "In its filters, after training")
+        energies.suptitle("Patch energy, before and after training", weight="bold")
+        panels = {"The photo": picture}
+        above_least = [energy - energy.min() for energy in figures.backbone_energy]
+        for place, stages in (("In the backbone", above_least), ("In its filters", figures.filter_energy)):
+            for when, energy in zip((", before", ", after") if len(stages) > 1 else ("",), stages, strict=True):
+                panels[place + when] = with_heat(picture, energy, hottest=hottest_of(stages))
+        for axes, (title, panel) in zip(energies.subplots(1, len(panels)), panels.items(), strict=True):
+            show(axes, panel, title)
         return to_png(figure)
 
 
@@ -58,5 +57,5 @@ def _draw_peaks(axes: Axes, figures: FilterFigures) -> None:
     numbers = np.arange(len(figures.mean_peaks))
     axes.vlines(numbers, 0, figures.mean_peaks, color="#aab3ae", label="Other classes' filters")
     axes.vlines(numbers[figures.own], 0, figures.mean_peaks[figures.own], color=ACCENT, lw=2, label="Its own")
-    axes.set(xlabel="Filter", ylabel="Cosine", xlim=(-2, len(numbers) + 1))
+    axes.set(xlabel="Filter", ylabel="Response", xlim=(-2, len(numbers) + 1))
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fieldmark.data.boxes import Box
 from fieldmark.vision.explanation import Mark
 
 PICTURE_PIXELS = 560
@@ -28,6 +29,19 @@ def with_marks(picture: Image.Image, marks: Sequence[Mark]) -> Image.Image:
         pen.rectangle((left, top, right, bottom), outline=MARK_COLOURS[number], width=5)
         pen.rectangle((left, top, left + 22, top + 26), fill=MARK_COLOURS[number])
         pen.text((left + 11, top + 13), str(number + 1), fill="black", font=font, anchor="mm")
+    return marked
+
+
+def with_subject(picture: Image.Image, box: Box | None) -> Image.Image:
+    """Draw the localiser's box, if there is one."""
+    if box is None:
+        return picture
+    marked = picture.copy()
+    pen, font = ImageDraw.Draw(marked), ImageFont.load_default(20)
+    left, top, right, bottom = (share * side for share, side in zip(box, picture.size * 2, strict=True))
+    pen.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline="black", width=5)
+    pen.rectangle((left, top, right, bottom), outline="white", width=3)
+    pen.text((left + 8, top + 6), "Localiser", fill="white", font=font, stroke_width=2, stroke_fill="black")
     return marked
 
 

@@ -11,6 +11,7 @@ from fieldmark.vision.fusion import DEFAULT_WEIGHTS, Evidence, Fusion, base_scor
 from fieldmark.vision.minimise import minimise
 from fieldmark.vision.novelty import TIERS, Novelty, Resemblance, resemblance, tiers
 from fieldmark.vision.photo_set import PhotoSet
+from fieldmark.vision.recipe import STREAMS, Recipe, names_in, stream_of
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.
 _PULL_ON_SHARPNESS = 3.0
@@ -46,7 +47,7 @@ class Trial:
         return balanced * self.photos.counts()[self.photos.counts() > 0].median()
 
 
-def fit_fusion(trials: Sequence[Trial], classes: int, refiners: Sequence[str]) -> Fusion:
+def fit_fusion(trials: Sequence[Trial], classes: int, refiners: Sequence[str], recipe: Recipe) -> Fusion:
     fusion = Fusion(classes, len(refiners))
     trials = [trial for trial in trials if len(trial.photos)]
     if trials:
@@ -56,6 +57,10 @@ def fit_fusion(trials: Sequence[Trial], classes: int, refiners: Sequence[str]) -
         fusion.refiner_weights = torch.stack([_fit_refiners(trials, fusion, n, starts[n]) for n in range(2)])
     else:
         fusion.weights *= _CAUTION
+    if recipe.fusion == "sum":
+        counted = names_in(recipe.test_streams.lower()) or STREAMS
+        summed = [recipe.weight_of(name) * (stream_of(name) in counted) for name in refiners]
+        fusion.refiner_weights[1] = _fit_sharpness(trials, fusion, torch.tensor([0.0, 0.0, *summed]))
     return fusion
 
 
@@ -77,7 +82,8 @@ def _fit_base(trials: Sequence[Trial]) -> Tensor:
     return weights_of(minimise(loss, torch.zeros(1 + len(default))))
 
 
-def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, start: Tensor) -> Tensor:
+def _problems(trials: Sequence[Trial], fusion: Fusion, group_number: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Give each trial's (photos, classes, terms) scores within one group, with their labels and weights."""
     problems = []
     for whole in trials:
         group = whole.evidence.groups()[group_number]
@@ -87,6 +93,22 @@ def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, st
             streams = trial.evidence.within(group, base_scores(trial.evidence, fusion.weights))
             labels = (among.cumsum(dim=0) - 1)[trial.photos.labels]
             problems.append((torch.stack([scores[:, among] for scores in streams], dim=-1), labels, trial.weights()))
+    return problems
+
+
+def _cross_entropy(problems: Sequence[tuple[Tensor, Tensor, Tensor]], factors: Tensor) -> Tensor | int:
+    return sum(F.cross_entropy(scores @ factors, labels, reduction="none") @ each for scores, labels, each in problems)
+
+
+def _fit_sharpness(trials: Sequence[Trial], fusion: Fusion, factors: Tensor) -> Tensor:
+    """Scale a fixed sum of the streams, which calibrates it and changes no ranking."""
+    problems = _problems(trials, fusion, 1)
+    found = minimise(lambda log: log.square().sum() + _cross_entropy(problems, log.exp() * factors), torch.zeros(1))
+    return found.exp() * factors
+
+
+def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, start: Tensor) -> Tensor:
+    problems = _problems(trials, fusion, group_number)
     if not problems:
         return fusion.refiner_weights[group_number]
     # In these units every stream's scores are as spread out as the base's, so one pull suits them all.
@@ -95,10 +117,7 @@ def _fit_refiners(trials: Sequence[Trial], fusion: Fusion, group_number: int, st
     units[:2] = 1
 
     def loss(numbers: Tensor) -> Tensor:
-        total = _PULL_ON_REFINERS * (numbers - start).square().sum()
-        for scores, labels, weights in problems:
-            total = total + F.cross_entropy(scores @ (numbers * units), labels, reduction="none") @ weights
-        return total
+        return _PULL_ON_REFINERS * (numbers - start).square().sum() + _cross_entropy(problems, numbers * units)
 
     least = torch.zeros_like(start).index_fill(0, torch.tensor(1), -torch.inf)  # Scarcity may count either way.
     return minimise(loss, start, least=least) * units

@@ -1,39 +1,39 @@
-"""The backbone, which turns a photo into a global vector and the vectors of its most telling patches."""
+"""The encoder, which turns a photo into a global vector and the vectors of its patches."""
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import timm
 import torch
+from timm.models import FeatureHooks
 from torch import Tensor, nn
 
 from fieldmark.data.errors import InputError, choose_from
-from fieldmark.data.files import existing
-from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.backbones import RANDOM_WEIGHTS, defaults, make_backbone
+from fieldmark.vision.features import PhotoFeatures
+from fieldmark.vision.localiser import Localiser
+from fieldmark.vision.recipe import Recipe, names_in
 
 
 class Encoded(NamedTuple):
     vectors: Tensor  # (B, D)
-    patches: Tensor  # (B, K, P)
+    patches: tuple[Tensor, ...] = ()  # (B, K, P) for each scale.
+    places: Tensor | None = None  # (B, K, 2): the first scale's centres, as shares of the width and the height.
+    boxes: Tensor | None = None  # (B, 4): the localiser's x, y, width and height, as such shares.
+
+    @classmethod
+    def of(cls, photo: PhotoFeatures, device: torch.device) -> "Encoded":
+        """Make a batch of one."""
+        arrays = photo.vector, photo.places, *photo.patches
+        vectors, places, *patches = (torch.tensor(array[None], device=device).float() for array in arrays)
+        return cls(vectors, tuple(patches), places)
 
 
-class View(NamedTuple):
-    """A photo as the backbone sees it."""
-
-    vectors: Tensor  # (B, D)
-    grid: Tensor  # (B, N, P): every patch of a square grid, row by row.
-    kept: Tensor  # (B, K): where in it the most telling patches are.
-
-    def encoded(self) -> Encoded:
-        return Encoded(self.vectors, self.grid.gather(1, self.kept[..., None].expand(-1, -1, self.grid.shape[2])))
-
-    def places(self) -> Tensor:
-        """Give the centre of each kept patch as (B, K, 2) shares of the photo's width and height."""
-        side = math.isqrt(self.grid.shape[1])
-        return (torch.stack([self.kept % side, self.kept // side], dim=-1) + 0.5) / side
+def grid_places(indices: Tensor, side: int) -> Tensor:
+    """Give the centres of a square grid's cells, numbered row by row, as shares of its width and its height."""
+    return (torch.stack([indices % side, indices // side], dim=-1) + 0.5) / side
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class EncoderSpec:
 
     backbone: str
     image_size: int
-    patches_kept: int
+    patches_kept: int  # 0 for all.
+    patch_layers: tuple[str, ...]  # None at all for the backbone's last.
+    dense_layers: bool
+    localiser: bool
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
@@ -51,37 +54,48 @@ class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, spec: EncoderSpec, **loading: Any) -> None:
+    def __init__(self, spec: EncoderSpec, *, weights: str = RANDOM_WEIGHTS, dropout: float = 0) -> None:
         super().__init__()
         self.spec = spec
-        if _defaults(spec.backbone).fixed_input_size:
-            loading["img_size"] = spec.image_size
-        self.backbone: Any = timm.create_model(spec.backbone, num_classes=0, **loading)
+        self.backbone: Any = make_backbone(
+            spec.backbone, image_size=spec.image_size, weights=weights, dense_layers=spec.dense_layers, dropout=dropout
+        )
+        layers = dict(self.backbone.named_modules())
+        if missing := [name for name in spec.patch_layers if name not in layers]:
+            shallow = [name for name in layers if name and name.count(".") < 2]
+            raise InputError(
+                f"patch_layers: {spec.backbone} has no layer '{missing[0]}'. {choose_from(missing[0], shallow)}"
+            )
+        self.taps = FeatureHooks(spec.patch_layers, layers.items()) if spec.patch_layers else None
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
+        self.localiser: Localiser | None = None
         self.eval().requires_grad_(False)
+        probe = self._probe()
+        if spec.localiser:
+            self.localiser = Localiser(probe.vectors.shape[1], dropout=dropout).eval().requires_grad_(False)
+            self._probe()
+        self.patch_widths = tuple(grid.shape[2] for grid in probe.patches)
+        self.grid_side = math.isqrt(probe.patches[0].shape[1])
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
-    def pretrained(cls, recipe: Recipe) -> "Encoder":
-        defaults = _defaults(recipe.backbone)
-        spec = EncoderSpec(recipe.backbone, recipe.image_size, recipe.patches_kept, defaults.mean, defaults.std)
-        source: dict[str, Any] = {}
-        if recipe.backbone_weights:
-            file = existing(Path(recipe.backbone_weights))
-            source = {"pretrained_cfg_overlay": {"file": str(file), "custom_load": False}}
-        try:
-            encoder = cls(spec, pretrained=True, **source)
-        except Exception as error:  # The hub's client, its HTTP library and timm each have their own errors.
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(
-                f"Cannot get the weights of the backbone {recipe.backbone} ({cause}). They download once from "
-                "huggingface.co: check the network, or pass a local copy as --set backbone_weights=FILE."
-            ) from error
-        # timm leaves whatever a file lacks at its random start, and only logs that.
-        if source and cls(spec, pretrained=True, **source).fingerprint() != encoder.fingerprint():
-            raise InputError(
-                f"{recipe.backbone_weights}: does not hold the weights of {recipe.backbone}. Set backbone to match."
-            )
+    def pretrained(cls, recipe: Recipe, *, seed: int = 0) -> "Encoder":
+        """Make a recipe's encoder as it is before training. The seed decides any layer with no weights to load."""
+        published = defaults(recipe.backbone)
+        spec = EncoderSpec(
+            recipe.backbone,
+            recipe.image_size,
+            recipe.patches_kept if {"patch", "side"} & set(recipe.stream_names()) or not recipe.fine_tune else 1,
+            tuple(names_in(recipe.patch_layers)),
+            recipe.dense_layers,
+            recipe.localiser != "none",
+            published.mean,
+            published.std,
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            encoder = cls(spec, weights=recipe.backbone_weights, dropout=recipe.dropout)
         patch = getattr(getattr(encoder.backbone, "patch_embed", None), "patch_size", (1,))[0]
         if recipe.image_size % patch:
             raise InputError(
@@ -90,6 +104,21 @@ class Encoder(nn.Module):
             )
         return encoder
 
+    def _probe(self) -> Encoded:
+        size = self.spec.image_size
+        try:
+            return self(torch.zeros(1, size, size, 3), whole=True)
+        except (RuntimeError, AssertionError, KeyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.spec.backbone} cannot give a vector and patches at {size} px ({cause}). "
+                "Try a larger image_size, or other patch_layers."
+            ) from error
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
     def fingerprint(self) -> str:
         """Digest all that decides the output."""
         digest = hashlib.sha256(repr(self.spec).encode())
@@ -97,25 +126,33 @@ class Encoder(nn.Module):
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-    def forward(self, pixels: Tensor) -> View:
-        """Encode (B, S, S, 3) bytes."""
-        maps = self.backbone.forward_features((pixels.permute(0, 3, 1, 2) - self.mean) / self.std)
-        vectors = self.backbone.forward_head(maps, pre_logits=True).float()  # (B, D)
-        if maps.ndim == 3:
-            # In a transformer, the patches most like the class token are those on the subject.
-            patches = maps[:, getattr(self.backbone, "num_prefix_tokens", 0) :].float()  # (B, N, P)
-            interest = torch.cosine_similarity(patches, vectors[:, None], dim=-1)
+    def forward(self, pixels: Tensor, *, whole: bool = False) -> Encoded:
+        """Encode (B, S, S, 3) bytes. Unless `whole` asks for them all, only the most telling patches are kept."""
+        pixels = (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
+        last = self.backbone.forward_features(pixels)
+        vectors, boxes = self.backbone.forward_head(last, pre_logits=True).float(), None  # (B, D)
+        maps: Sequence[Tensor] = list(self.taps.get_output(pixels.device).values()) if self.taps else [last]
+        chosen = [self._choose(layer, vectors, 0 if whole else self.spec.patches_kept) for layer in maps]
+        if self.localiser:
+            attention, boxes = self.localiser(pixels)
+            vectors = attention * vectors  # T-CNN's Hadamard product.
+        return Encoded(vectors, tuple(patches for patches, _ in chosen), chosen[0][1], boxes)
+
+    def _choose(self, layer: Tensor, vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Give (B, K, P) patches of a layer's output, and their (B, K, 2) places."""
+        if layer.ndim == 3:
+            grid = layer[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
         else:
             channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
-            patches = (maps if channels_last else maps.permute(0, 2, 3, 1)).flatten(1, 2).float()
-            interest = patches.norm(dim=-1)  # DFL-CNN's patch energy.
-        kept = interest.topk(min(self.spec.patches_kept, interest.shape[1])).indices  # (B, K)
-        return View(vectors, patches, kept)
-
-
-def _defaults(backbone: str) -> Any:
-    # Only timm's own names pass, so a saved model cannot point the loader at a hub or at another folder.
-    known = [*timm.list_models(), *timm.list_pretrained()]
-    if backbone not in known:
-        raise InputError(f"backbone: timm has no model '{backbone}'. {choose_from(backbone, known)}")
-    return timm.models.get_pretrained_cfg(backbone)
+            grid = (layer if channels_last else layer.permute(0, 2, 3, 1)).flatten(1, 2)
+        cells, side = grid.shape[1], math.isqrt(grid.shape[1])
+        if not count:
+            return grid, grid_places(torch.arange(cells, device=grid.device), side).expand(grid.shape[0], -1, -1)
+        grid = grid.float()
+        if layer.ndim == 3 and grid.shape[2] == vectors.shape[1]:
+            # In a transformer, the patches most like the class token are those on the subject.
+            interest = torch.cosine_similarity(grid, vectors[:, None], dim=-1)
+        else:
+            interest = grid.norm(dim=-1)  # DFL-CNN's patch energy.
+        kept = interest.topk(min(count, cells)).indices  # (B, K)
+        return grid.gather(1, kept[..., None].expand(-1, -1, grid.shape[2])), grid_places(kept, side)

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from fieldmark.data.boxes import Box
 from fieldmark.data.photos import Photo, load_picture
 from fieldmark.data.progress import track
 from fieldmark.vision.feature_store import FeatureStore
@@ -17,8 +18,6 @@ from fieldmark.vision.photo_set import PhotoSet
 # A transformer's patch sees all of the photo, but stands for what lies around it: about a fifth each way.
 BOX_SIDE = 0.18
 CROP_PIXELS = 64
-
-Box = tuple[float, float, float, float]  # Left, top, right and bottom, as shares of the width and the height.
 
 
 def box_around(place: Sequence[float]) -> Box:
@@ -38,23 +37,25 @@ def favourite_patches(
 
     With fewer photos than `count`, the rest are white.
     """
-    found = [
-        bank.respond(store.take(part, bank.filters.device).patches, own).cpu().max(dim=1) for part in rows.split(128)
-    ]
-    peaks, patches = (torch.cat(parts) for parts in zip(*found, strict=True))  # (photos, filters) each
+    found = []
+    for batch in store.batches(rows, bank.filters.device):
+        assert batch.places is not None
+        highest, winners = bank.respond(batch.patches[0], own).cpu().max(dim=1)
+        found.append((highest, batch.places.cpu().gather(1, winners[..., None].expand(-1, -1, 2))))
+    peaks, places = (torch.cat(parts) for parts in zip(*found, strict=True))  # (photos, filters), and those by 2
     best = peaks.topk(min(count, len(rows)), dim=0).indices.T
     crops = np.full((len(best), count, CROP_PIXELS, CROP_PIXELS, 3), 255, dtype=np.uint8)
     for index in best.unique().tolist():
         picture = load_picture(files[int(rows[index])], longest=500)
         for number, rank in (best == index).nonzero().tolist():
-            box = box_around(store.places[rows[index], patches[index, number]].tolist())
+            box = box_around(places[index, number].tolist())
             crops[number, rank] = np.asarray(crop(picture, box))
     return crops
 
 
 def training_exemplars(head: Head, store: FeatureStore, photos: PhotoSet, files: Sequence[Photo]) -> np.ndarray:
     """Give every filter's two favourite patches among its own class's photos."""
-    bank, distinct = head.filter_bank, photos.at_most(len(photos), torch.Generator())
+    bank, distinct = head.bank_list()[0], photos.at_most(len(photos), torch.Generator())
     labels = track(head.taught.tolist(), "Cropping the filters' patches", unit="classes")
     return np.concatenate(
         [

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldmark.data.boxes import Box, from_size
 from fieldmark.data.contrast import Difference, describe
-from fieldmark.vision.encoder import View
-from fieldmark.vision.exemplars import BOX_SIDE, Box, box_around
+from fieldmark.data.photos import Photo, load_photo
+from fieldmark.vision.encoder import Encoded
+from fieldmark.vision.exemplars import BOX_SIDE, box_around
 from fieldmark.vision.fusion import Evidence, base_scores
 from fieldmark.vision.model import Model
 
@@ -27,7 +29,7 @@ class Mark:
     """A patch on which one of a class's filters fired."""
 
     box: Box
-    response: float  # A cosine.
+    response: float  # A cosine, unless the recipe has plain layers.
     exemplars: Sequence[np.ndarray]  # The training patches that the filter likes most, if the model keeps them.
 
 
@@ -51,6 +53,7 @@ class Explanation:
     unknown: bool
     runner_up: str | None
     differences: list[Difference]  # Between the leading class and the runner-up.
+    subject: Box | None = None  # Where the localiser finds it.
 
     def summary(self) -> dict[str, Any]:
         """Give all but the pictures, as JSON can hold it."""
@@ -67,17 +70,18 @@ class Explanation:
             for case in self.cases
         ]
         differences = [difference._asdict() for difference in self.differences]
-        return {"classes": classes, "unknown": self.unknown, "runner_up": self.runner_up, "differences": differences}
+        verdict = {"unknown": self.unknown, "runner_up": self.runner_up, "subject": self.subject}
+        return {"classes": classes, **verdict, "differences": differences}
 
 
 class Explainer:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.extractor = model, model.eye.extractor(steady=True)
 
-    def case(self, view: View, evidence: Evidence, number: int, probability: float) -> Case:
+    def case(self, encoded: Encoded, evidence: Evidence, number: int, probability: float) -> Case:
         model, name = self.model, self.model.classes[number]
         photos = round(float(evidence.counts[number]))
-        marks, heat = self._marks(view, number)
+        marks, heat = self._marks(encoded, number)
         borrowed = {}
         if not photos:
             weights, lenders = self._lenders[number].topk(min(_LENDERS_SHOWN, len(model.classes)))
@@ -87,26 +91,39 @@ class Explainer:
         facts = dict(list(describe(model.embeddings.facts.get(name, [])).items())[:_FACTS_SHOWN])
         return Case(name, probability, photos, self._shares(evidence, number), marks, heat, facts, borrowed)
 
+    def subject(self, photo: Photo) -> Box | None:
+        """Give the localiser's box, if it was trained on boxes."""
+        if self.model.record["recipe"]["localiser"] != "boxes":
+            return None
+        boxes = self.model.eye.in_torch().look([load_photo(photo, size=self.model.encoder.spec.image_size)]).boxes
+        assert boxes is not None
+        x, y, width, height = boxes[0].tolist()
+        left, top, right, bottom = np.clip(from_size(x, y, max(width, 0), max(height, 0)), 0, 1).tolist()
+        return left, top, right, bottom
+
     @cached_property
     def _lenders(self) -> Tensor:
         head = self.model.head
         return head.prototypes.lenders(head.set_knowledge(self.model.embeddings.spaces))
 
-    def _marks(self, view: View, number: int) -> tuple[list[Mark], np.ndarray | None]:
+    def _marks(self, encoded: Encoded, number: int) -> tuple[list[Mark], np.ndarray | None]:
         head, exemplars = self.model.head, self.model.exemplars
         own = head.filters_of(number)
         if own is None:
             return [], None
-        responses = head.filter_bank.respond(view.encoded().patches, own)[0].cpu()  # (K, filters)
-        heat = torch.zeros(view.grid.shape[1]).index_copy(0, view.kept[0].cpu(), responses.amax(dim=1).clamp_min(0))
+        assert encoded.places is not None
+        places, side = encoded.places[0].cpu(), self.model.encoder.grid_side
+        responses = head.bank_list()[0].respond(encoded.patches[0], own)[0].cpu()  # (K, filters)
+        heat, (columns, rows) = torch.zeros(side, side), (places * side).long().T
+        heat[rows, columns] = responses.amax(dim=1).clamp_min(0)
         peaks, patches = responses.max(dim=0)
         marks: list[Mark] = []
         for index in peaks.argsort(descending=True).tolist():
-            box = box_around(view.places()[0, patches[index]].tolist())
+            box = box_around(places[patches[index]].tolist())
             is_apart = all(math.dist(box[:2], mark.box[:2]) > BOX_SIDE / 2 for mark in marks)
             if is_apart and len(marks) < MARKS_SHOWN:
                 marks.append(Mark(box, float(peaks[index]), [] if exemplars is None else list(exemplars[own][index])))
-        return marks, heat.view(math.isqrt(len(heat)), -1).numpy()
+        return marks, heat.numpy()
 
     def _shares(self, evidence: Evidence, number: int) -> dict[str, float]:
         head = self.model.head
@@ -120,4 +137,4 @@ class Explainer:
                     if weight:
                         parts[name.partition(":")[0]] += weight * float(scores[0, number])
         total = sum(map(abs, parts.values())) or 1
-        return {name: part / total for name, part in parts.items()}
+        return {name: part / total for name, part in parts.items() if part}

@@ -1,17 +1,41 @@
 """The DFL module of Wang et al. (2018): a bank of 1×1 filters, each a detector of one class's patches."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldmark.vision.whitening import Whitening
+from fieldmark.vision.linear_stream import SCALE, LinearStream, PlainStream
+from fieldmark.vision.whitening import Scaling, Whitening
 
-_KMEANS_ROUNDS = 10
+
+class _PeakResponse(torch.autograd.Function):
+    """A filter's gradient concerns one patch of each photo, so the backward pass skips the others' zeros."""
+
+    @staticmethod
+    def forward(context: Any, patches: Tensor, filters: Tensor) -> Tensor:
+        peaks, winners = (patches @ filters.T).max(dim=1)  # (B, F) each
+        context.save_for_backward(patches, filters, winners)
+        return peaks.to(filters.dtype)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        patches, filters, winners = context.saved_tensors
+        flat = patches.flatten(0, 1).to(filters.dtype)
+        rows = winners + patches.shape[1] * torch.arange(len(patches), device=patches.device)[:, None]
+        to_filters = F.embedding_bag(rows.T, flat, per_sample_weights=gradient.T.contiguous(), mode="sum")
+        if not context.needs_input_grad[0]:
+            return None, to_filters
+        to_patches = torch.zeros_like(flat).index_add_(0, rows.flatten(), (gradient[..., None] * filters).flatten(0, 1))
+        return to_patches.view(patches.shape).to(patches.dtype), to_filters
 
 
-def global_max_pool(responses: Tensor) -> Tensor:
-    """Reduce (B, patches, filters) responses to each filter's peak. The gradient goes to that one patch."""
-    return responses.max(dim=1).values if responses.requires_grad else responses.amax(dim=1)
+def global_max_pool(patches: Tensor, filters: Tensor) -> Tensor:
+    """peak[b, f] = max_k patches[b, k] · filters[f], from (B, K, P) patches and (F, P) filters."""
+    if torch.is_grad_enabled() and filters.requires_grad:
+        return _PeakResponse.apply(patches, filters)
+    return (patches @ filters.T).amax(dim=1)
 
 
 def cross_channel_pool(peaks: Tensor, *, filters_per_class: int) -> Tensor:
@@ -22,45 +46,42 @@ def cross_channel_pool(peaks: Tensor, *, filters_per_class: int) -> Tensor:
     return peaks.unflatten(1, (-1, filters_per_class)).mean(dim=2)
 
 
-def kmeans_filters(patches: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """Cluster one class's (N, P) unit patches by direction, and give `count` centres of unit length."""
-    # k-means++: each further centre is drawn from the patches that the earlier ones fit worst.
-    gaps = torch.ones(len(patches))
-    seeds = []
-    for _ in range(count):
-        seeds.append(patches[int(torch.multinomial(gaps + 1e-9, 1, generator=generator))])
-        gaps = gaps.minimum((1 - patches @ seeds[-1]).clamp_min(0).cpu())
-    centres = torch.stack(seeds)
-    for _ in range(_KMEANS_ROUNDS):
-        nearest = (patches @ centres.T).argmax(dim=1)
-        # The trace of the old centre keeps a cluster that has lost all its patches.
-        centres = F.normalize(F.one_hot(nearest, count).T.to(patches) @ patches + 1e-6 * centres, dim=1)
-    return centres
-
-
 class FilterBank(nn.Module):
-    """Filters over whitened patches of unit length. A class owns `filters_per_class` adjacent filters."""
+    """conv6, pool6, the P-stream's classifier and the side branch. A class owns adjacent filters.
+
+    A plain bank reads the patches as the paper's does, but for a fixed shift and scale. Any other whitens them
+    and gives them unit length, so that a response is a cosine.
+    """
 
     starts: Tensor
 
-    def __init__(self, width: int, classes: int, filters_per_class: int) -> None:
+    def __init__(self, width: int, classes: int, filters_per_class: int, *, plain: bool, pooling: str) -> None:
         super().__init__()
-        self.filters_per_class = filters_per_class
-        self.whitening = Whitening(width)
+        self.filters_per_class, self.plain, self.pooling = filters_per_class, plain, pooling
+        self.inlet = Scaling(width) if plain else Whitening(width)
         self.filters = nn.Parameter(torch.zeros(classes * filters_per_class, width))
+        self.classifier = (PlainStream if plain else LinearStream)(len(self.filters), classes)
         self.register_buffer("starts", self.filters.detach().half())  # As they were before training, to draw.
 
     def own(self, output: int) -> slice:
         """Give the filters behind one of the classifiers' outputs."""
         return slice(output * self.filters_per_class, (output + 1) * self.filters_per_class)
 
+    def prepare(self, patches: Tensor) -> Tensor:
+        return self.inlet(patches) if self.plain else F.normalize(self.inlet(patches), dim=-1)
+
     def respond(self, patches: Tensor, which: slice = slice(None)) -> Tensor:
         """Turn (B, K, P) patches into (B, K, filters) responses."""
         return self.prepare(patches) @ self.filters[which].T
 
-    def prepare(self, patches: Tensor) -> Tensor:
-        return F.normalize(self.whitening(patches), dim=-1)
+    def pool(self, patches: Tensor) -> Tensor:
+        """Turn (B, K, P) patches into (B, filters) responses of the whole photo."""
+        if self.pooling == "average":
+            return (self.prepare(patches).mean(dim=1) @ self.filters.T).float()
+        return global_max_pool(self.prepare(patches), self.filters).float()
 
-    def forward(self, patches: Tensor) -> Tensor:
-        """Turn (B, K, P) patches into (B, filters) peak responses."""
-        return global_max_pool(self.respond(patches)).float()
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the P-stream's (B, classes) scores, and the side branch's."""
+        pooled = self.pool(patches)
+        side = cross_channel_pool(pooled, filters_per_class=self.filters_per_class)
+        return self.classifier(pooled), side if self.plain else SCALE * side

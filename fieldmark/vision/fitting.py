@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from fieldmark.vision.calibration import Trial, fit_fusion, fit_novelty
 from fieldmark.vision.head import Head
 from fieldmark.vision.loop import Curves
 from fieldmark.vision.photo_set import PhotoSet
-from fieldmark.vision.rehearsal import plan_episodes, rehearse, run_episode, without_own_class
+from fieldmark.vision.rehearsal import examine, plan_episodes, rehearse, run_episode, without_own_class
 from fieldmark.vision.trust import FEWEST_CLASSES
 from fieldmark.vision.workshop import Workshop
 
@@ -51,15 +52,8 @@ def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     rehearsals = [rehearse(workshop, kept, held, head)] if len(held) else []
     plans = [caps for caps in plan_episodes(workshop, kept) if len(held) or (caps == 0).any()]
     episodes = [run_episode(workshop, kept, held, caps, head) for caps in track(plans, "Calibrating", unit="folds")]
-    trials = [*rehearsals, *(trial for trial, _ in episodes)]
-
-    fusion = fit_fusion(trials, workshop.classes, head.refiner_names)
-    novelty = fit_novelty(trials or [without_own_class(workshop, head, photos)], fusion, rate=recipe.unknown_rate)
-    head.fusion, head.novelty = fusion.to(workshop.device), novelty.to(workshop.device)
-
-    scored = _cross_scored(trials, head)
-    everything = torch.ones(workshop.classes, dtype=torch.bool)
-    held_out = _estimate([(trial, scores, everything) for trial, scores in scored[: len(rehearsals)]])
+    scored = _calibrate(workshop, head, [*rehearsals, *(trial for trial, _ in episodes)], photos)
+    held_out = _held_out(scored[: len(rehearsals)])
     if (workshop.described & (photos.counts(workshop.classes) > 0)).sum() < FEWEST_CLASSES:
         return Fit(head, curves, held_out, None, {name: SpaceReport(None, None) for name in workshop.spaces})
     zero_shot = _estimate([(trial, scores, _withheld(trial)) for trial, scores in scored[len(rehearsals) :]])
@@ -70,15 +64,31 @@ def fit_head(workshop: Workshop, photos: PhotoSet) -> Fit:
     return Fit(head, curves, held_out, zero_shot, spaces)
 
 
-def _cross_scored(trials: Sequence[Trial], head: Head) -> list[tuple[Trial, Tensor]]:
-    """Score each half of the photos with a fusion that was fitted on the other half."""
-    for_even, for_odd = (
-        fit_fusion([t.only(t.photos.bursts % 2 != half) for t in trials], head.spec.classes, head.refiner_names)
-        for half in (0, 1)
-    )
+def calibrate_tuned(workshop: Workshop, head: Head, curves: Curves, kept: PhotoSet, held: PhotoSet) -> Fit:
+    """Calibrate a fine-tuned head on its validation photos.
+
+    Its encoder has learned every class that has photos, so withholding one would flatter the spaces.
+    """
+    trials = [examine(workshop, head, held)] if len(held) else []
+    trials += [run_episode(workshop, kept, held, caps, head)[0] for caps in plan_episodes(workshop, kept) if len(held)]
+    held_out = _held_out(_calibrate(workshop, head, trials, kept)[:1])
+    return Fit(head, curves, held_out, None, {name: SpaceReport(None, None) for name in workshop.spaces})
+
+
+def _calibrate(workshop: Workshop, head: Head, trials: Sequence[Trial], photos: PhotoSet) -> list[tuple[Trial, Tensor]]:
+    """Fit the head's fusion and thresholds. Score each half of the photos with a fusion fitted on the other half."""
+    fit = partial(fit_fusion, classes=workshop.classes, refiners=head.refiner_names, recipe=workshop.recipe)
+    fusion, rate = fit(trials), workshop.recipe.unknown_rate
+    novelty = fit_novelty(trials or [without_own_class(workshop, head, photos)], fusion, rate=rate)
+    head.fusion, head.novelty = fusion.to(workshop.device), novelty.to(workshop.device)
+    for_even, for_odd = (fit([t.only(t.photos.bursts % 2 != half) for t in trials]) for half in (0, 1))
     return [
         (t, torch.where(t.photos.bursts[:, None] % 2 == 0, for_even(t.evidence), for_odd(t.evidence))) for t in trials
     ]
+
+
+def _held_out(scored: Sequence[tuple[Trial, Tensor]]) -> Estimate | None:
+    return _estimate([(trial, scores, torch.ones(scores.shape[1], dtype=torch.bool)) for trial, scores in scored])
 
 
 def _withheld(trial: Trial) -> Tensor:

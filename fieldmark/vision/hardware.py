@@ -1,5 +1,6 @@
 """Choosing the device and the precision."""
 
+import numpy as np
 import torch
 
 from fieldmark.data.errors import InputError
@@ -22,10 +23,20 @@ def pick_device(name: str | None = None) -> torch.device:
 
 def pick_precision(device: torch.device, setting: str = "auto") -> torch.dtype:
     """Use 16 bits only where the hardware computes in them: emulated bf16 is several times slower than fp32."""
-    if setting != "auto":
+    if setting in _PRECISIONS:
         return _PRECISIONS[setting]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32
+
+
+def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, precision if precision != torch.float32 else None, precision != torch.float32)
+
+
+def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Copy an array to the device without waiting for the work that is queued there."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

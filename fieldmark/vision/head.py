@@ -8,28 +8,30 @@ from torch import Tensor, nn
 
 from fieldmark.data.embeddings import Space
 from fieldmark.vision.encoder import Encoded
-from fieldmark.vision.filter_bank import FilterBank, cross_channel_pool
+from fieldmark.vision.filter_bank import FilterBank
 from fieldmark.vision.fusion import Evidence, Fusion
-from fieldmark.vision.linear_stream import SCALE, LinearStream
+from fieldmark.vision.linear_stream import LinearStream, PlainStream
 from fieldmark.vision.novelty import Novelty
 from fieldmark.vision.projection import Projection
 from fieldmark.vision.prototypes import Prototypes
 from fieldmark.vision.trust import kernels
-from fieldmark.vision.whitening import Whitening
+from fieldmark.vision.whitening import Scaling, Whitening
 
-CLASSIFIERS = ("global", "patch", "side")
 FEWEST_PHOTOS_TO_RANK = 4
 
 
 @dataclass(frozen=True)
 class HeadSpec:
     width: int
-    patch_width: int
+    patch_widths: tuple[int, ...]  # One for each scale.
     classes: int
     taught: int  # How many of the classes had photos in training. The classifiers score only those.
     filters_per_class: int
     streams: tuple[str, ...]
     spaces: dict[str, int]  # Each space's dimension.
+    plain: bool = False  # The papers' layers, with no whitening and no unit lengths.
+    pooling: str = "max"
+    bounded: bool = True  # Whether projections have unit length.
 
 
 class Head(nn.Module):
@@ -39,16 +41,23 @@ class Head(nn.Module):
     def __init__(self, spec: HeadSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.classifiers = [name for name in CLASSIFIERS if name in spec.streams]
+        scales = spec.patch_widths if {"patch", "side"} & set(spec.streams) else ()
+        names = ["global", *(name for scale in range(len(scales)) for name in _stream_names(scale))]
+        self.classifiers = [name for name in names if name.partition(":")[0] in spec.streams]
         self.projected_spaces = list(spec.spaces) if "projections" in spec.streams else []
-        with_filters = spec.taught if {"patch", "side"} & set(spec.streams) else 0
         self.whitening = Whitening(spec.width)
         self.prototypes = Prototypes(spec.width, spec.classes, len(spec.spaces))
-        self.global_whitening = Whitening(spec.width)
-        self.global_stream = LinearStream(spec.width, spec.taught)
-        self.filter_bank = FilterBank(spec.patch_width, with_filters, spec.filters_per_class)
-        self.patch_stream = LinearStream(with_filters * spec.filters_per_class, with_filters)
-        self.projections = nn.ModuleList(Projection(spec.width, dim, spec.classes) for dim in spec.spaces.values())
+        self.global_inlet, self.projection_inlet = (
+            (Scaling if spec.plain else Whitening)(spec.width) for _ in range(2)
+        )
+        self.global_stream = (PlainStream if spec.plain else LinearStream)(spec.width, spec.taught)
+        self.banks = nn.ModuleList(
+            FilterBank(width, spec.taught, spec.filters_per_class, plain=spec.plain, pooling=spec.pooling)
+            for width in scales
+        )
+        self.projections = nn.ModuleList(
+            Projection(spec.width, dim, spec.classes, bounded=spec.bounded) for dim in spec.spaces.values()
+        )
         self.fusion = Fusion(spec.classes, len(self.refiner_names))
         self.novelty = Novelty()
         self.register_buffer("taught", torch.arange(spec.taught))  # The class behind each classifier output.
@@ -60,31 +69,32 @@ class Head(nn.Module):
 
     @property
     def reads_patches(self) -> bool:
-        return len(self.filter_bank.filters) > 0
+        return len(self.banks) > 0
 
     def filters_of(self, number: int) -> slice | None:
-        """Give a class's own filters, if it has any."""
+        """Give a class's own filters at the first scale, if it has any."""
         taught = self.taught.tolist()
-        return self.filter_bank.own(taught.index(number)) if self.reads_patches and number in taught else None
+        return self.bank_list()[0].own(taught.index(number)) if self.reads_patches and number in taught else None
+
+    def bank_list(self) -> list[FilterBank]:
+        return [module for module in self.banks if isinstance(module, FilterBank)]
 
     def projection_list(self) -> list[Projection]:
         return [module for module in self.projections if isinstance(module, Projection)]
 
     def classify(self, encoded: Encoded) -> dict[str, Tensor]:
         """Give (B, taught) scores for each of the G-stream, the P-stream and the side branch that is in use."""
-        scores = {"global": self.global_stream(self.global_whitening(encoded.vectors))}
-        if self.reads_patches:
-            peaks = self.filter_bank(encoded.patches)  # (B, filters)
-            scores["patch"] = self.patch_stream(peaks)
-            scores["side"] = SCALE * cross_channel_pool(peaks, filters_per_class=self.spec.filters_per_class)
+        scores = {"global": self.global_stream(self.global_inlet(encoded.vectors))}
+        for scale, bank in enumerate(self.banks):
+            scores.update(zip(_stream_names(scale), bank(encoded.patches[scale]), strict=True))
         return {name: scores[name] for name in self.classifiers}
 
     def evidence(self, encoded: Encoded) -> Evidence:
-        whitened = self.whitening(encoded.vectors)  # (B, D)
-        cosines, closeness = self.prototypes(whitened)  # (B, C) each
+        cosines, closeness = self.prototypes(self.whitening(encoded.vectors))  # (B, C) each
         is_taught = torch.zeros_like(self.trained).index_fill(0, self.taught, True)
         classified = self.classify(encoded).values()
         projections = self.projection_list()[: len(self.projected_spaces)]
+        inputs = self.projection_inlet(encoded.vectors)
         return Evidence(
             cosines,
             closeness,
@@ -93,7 +103,7 @@ class Head(nn.Module):
             self.trained,
             refiners=[
                 *(torch.zeros_like(cosines).index_copy(1, self.taught, scores) for scores in classified),
-                *(projection(whitened) for projection in projections),
+                *(projection(inputs) for projection in projections),
             ],
             reaches=[*(is_taught for _ in classified), *(projection.covered for projection in projections)],
         )
@@ -117,3 +127,8 @@ class Head(nn.Module):
             projection.set_classes(vectors, covered)
             found.append(kernels(projection.directions(vectors, covered)))
         return found
+
+
+def _stream_names(scale: int) -> tuple[str, str]:
+    suffix = f":{scale + 1}" if scale else ""
+    return f"patch{suffix}", f"side{suffix}"

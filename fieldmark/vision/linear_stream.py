@@ -24,8 +24,20 @@ class LinearStream(nn.Module):
         return F.linear(SCALE * F.normalize(features - self.centre, dim=-1), self.weight, self.bias)
 
     @torch.no_grad()
-    def start(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
+    def start(self, features: Tensor, labels: Tensor, weights: Tensor, generator: torch.Generator) -> None:
         """Start as the nearest-mean classifier."""
         means, _ = class_means(features, labels, weights, len(self.bias))
         self.centre.copy_(means.mean(dim=0))
         self.weight.copy_(F.normalize(means - self.centre, dim=-1))
+
+
+class PlainStream(LinearStream):
+    """score = W · (x − centre) + b, from a random start: the papers' fully connected layer."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.linear(features - self.centre, self.weight, self.bias)
+
+    @torch.no_grad()
+    def start(self, features: Tensor, labels: Tensor, weights: Tensor, generator: torch.Generator) -> None:
+        self.centre.copy_(features.mean(dim=0))
+        self.weight.copy_(0.1 * torch.randn(self.weight.shape, generator=generator) / features.shape[1] ** 0.5)

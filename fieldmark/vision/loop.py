@@ -1,76 +1,102 @@
-"""The training loop."""
+"""The training loop, for a head on cached features and for a whole model on photos."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
-import torch.nn.functional as F
+from timm.optim import param_groups_layer_decay
 from torch import Tensor
 
 from fieldmark.data.errors import InputError
 from fieldmark.data.progress import track
-from fieldmark.vision.encoder import Encoded
-from fieldmark.vision.feature_store import FeatureStore
-from fieldmark.vision.hardware import pick_precision
-from fieldmark.vision.head import Head
-from fieldmark.vision.margin_loss import margin_loss
+from fieldmark.vision.losses import Batch, Learner
 from fieldmark.vision.photo_set import PhotoSet
-from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.team import Team
 
-Curves = dict[str, list[float]]  # Each stream's mean loss in each epoch.
+Curves = dict[str, list[float]]  # Each loss's mean in each epoch.
+
+_STEPS_PER_REPORT = 20
+_DIVERGED = 1e5
 
 
-def stream_losses(head: Head, encoded: Encoded, labels: Tensor, recipe: Recipe) -> dict[str, Tensor]:
-    """Give each classifier's cross-entropy and each projection's margin loss.
+def rate_factor(step: int, *, steps: int, warmup: float) -> float:
+    """Rise in a line over the first `warmup` steps, and fall as a half cosine over them all."""
+    return min(1, (step + 1) / max(1, warmup)) * (1 + math.cos(math.pi * step / steps)) / 2
 
-    The paper sums π over the spaces before ranking. Here each space ranks alone, and fusion weighs them,
-    because a weak space would otherwise drag a strong one down.
-    """
-    whitened = head.whitening(encoded.vectors)
-    outputs = torch.searchsorted(head.taught, labels)
-    # The filters are most of the work. fp16 would need its gradients scaled, so only bf16 is used here.
-    with torch.autocast(
-        labels.device.type, torch.bfloat16, pick_precision(labels.device, recipe.precision) == torch.bfloat16
-    ):
-        classified = head.classify(encoded)
-    losses = {name: F.cross_entropy(scores.float(), outputs) for name, scores in classified.items()}
-    for space, projection in zip(head.projected_spaces, head.projection_list(), strict=False):
-        # A class with no photos is no rival: the projection would learn never to point at it.
-        rivals = projection.covered & (head.prototypes.counts > 0)
-        counted = rivals[labels]
-        if rivals.sum() > 1:
-            pi = (-projection(whitened[counted])).masked_fill(~rivals, torch.inf)
-            losses[f"projection:{space}"] = margin_loss(pi, labels[counted], form=recipe.margin_loss).sum() / len(
-                labels
+
+class Loop:
+    """Every step's photos and learning rate follow from its number, so a run can resume at any step."""
+
+    def __init__(
+        self, learner: Learner, photos: PhotoSet, generator: torch.Generator, team: Team | None = None
+    ) -> None:
+        self.learner, self.recipe, self.team = learner, learner.recipe, team or Team(learner.device)
+        self.per_epoch = math.ceil(float(photos.counts().sum()) / self.recipe.batch_size)
+        self.steps = self.recipe.epochs * self.per_epoch * learner.has_losses
+        epochs = [photos.draw(self.per_epoch * self.recipe.batch_size, generator) for _ in range(self.recipe.epochs)]
+        self._draws = torch.cat([*epochs, torch.zeros(0, dtype=torch.long)]).view(-1, self.recipe.batch_size)
+        self.step = 0
+        self.curves: Curves = {}
+        self.optimiser = self._optimiser()
+        self.scaler = torch.GradScaler(learner.device.type, enabled=learner.precision == torch.float16)
+
+    def plan(self) -> Tensor:
+        """Give, for each step that is left, this process's share of its photos, by their places in the set."""
+        return self._draws[self.step : self.steps, self.team.rank :: self.team.size]
+
+    def run(self, batches: Iterable[Batch], *, label: str) -> Iterator[dict[str, float]]:
+        """Train on the plan's batches. Every few steps, and at each epoch's end, yield the mean losses."""
+        model, recent = self.team.share(self.learner), []
+        self.learner.train()
+        for batch in track(batches, label, unit="steps", total=self.steps - self.step):
+            recent.append(self._step(model, batch))
+            self.step += 1
+            if self.step % self.per_epoch % _STEPS_PER_REPORT == 0:
+                self.learner.eval()
+                yield self._report(recent)
+                self.learner.train()
+                recent = []
+        self.learner.eval()
+
+    def _step(self, model: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
+        factor = rate_factor(self.step, steps=self.steps, warmup=self.recipe.warmup_epochs * self.per_epoch)
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.recipe.learning_rate * group.get("lr_scale", 1) * factor
+        self.optimiser.zero_grad()
+        losses = model(batch)
+        self.scaler.scale(self.learner.total(losses)).backward()
+        if self.recipe.clip:
+            self.scaler.unscale_(self.optimiser)
+            torch.nn.utils.clip_grad_norm_(self.learner.parameters(), self.recipe.clip)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _report(self, recent: list[dict[str, Tensor]]) -> dict[str, float]:
+        # Reading a loss makes the CPU wait for the GPU, so it is not done at every step.
+        means = self.team.total(torch.stack([torch.stack(list(step.values())) for step in recent]).mean(dim=0))
+        means /= self.team.size
+        weights = torch.nn.utils.get_total_norm(self.learner.parameters())
+        if not (means.abs().max() < _DIVERGED and weights.isfinite()):
+            raise InputError(
+                f"Training diverged by step {self.step}. Try --set learning_rate={self.recipe.learning_rate / 10:g}."
             )
-    return losses
-
-
-def train_head(
-    head: Head, store: FeatureStore, photos: PhotoSet, recipe: Recipe, generator: torch.Generator, *, label: str
-) -> Curves:
-    """Train on batches in which every class is equally likely. An epoch draws as many photos as there are bursts."""
-    device, per_epoch = head.taught.device, math.ceil(float(photos.counts().sum()) / recipe.batch_size)
-    steps = recipe.epochs * per_epoch
-    curves: Curves = {}
-    if not steps or not head.refiner_names:
-        return curves
-    optimiser = torch.optim.Adam(head.parameters(), lr=recipe.learning_rate)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    draws = torch.multinomial(photos.balanced_weights(), steps * recipe.batch_size, True, generator=generator)
-    for step, batch in enumerate(track(draws.split(recipe.batch_size), label, unit="steps")):
-        encoded = store.take(photos.rows[batch], device, patches=head.reads_patches)
-        losses = stream_losses(head, encoded, photos.labels[batch].to(device), recipe)
-        if not losses:
-            break
-        total = torch.stack(
-            [(recipe.side_weight if name == "side" else 1) * loss for name, loss in losses.items()]
-        ).sum()
-        if not total.isfinite():
-            raise InputError(f"Training diverged. Try --set learning_rate={recipe.learning_rate / 10:g}.")
-        optimiser.zero_grad()
-        total.backward()
-        optimiser.step()
-        schedule.step()
+        losses, epoch = dict(zip(recent[0], means.tolist(), strict=True)), (self.step - 1) // self.per_epoch
         for name, loss in losses.items():
-            curves.setdefault(name, [0.0] * recipe.epochs)[step // per_epoch] += loss.item() / per_epoch
-    return curves
+            self.curves.setdefault(name, [0.0] * self.recipe.epochs)[epoch] += loss * len(recent) / self.per_epoch
+        return losses
+
+    def _optimiser(self) -> torch.optim.Optimizer:
+        recipe, encoder = self.recipe, self.learner.encoder
+        groups: list[dict[str, Any]] = []
+        if encoder:
+            groups = param_groups_layer_decay(encoder.backbone, recipe.weight_decay, layer_decay=recipe.layer_decay)
+            for group in groups:
+                group["lr_scale"] *= recipe.backbone_rate
+        pretrained = {id(weights) for group in groups for weights in group["params"]}
+        new = [weights for weights in self.learner.parameters() if id(weights) not in pretrained]
+        groups.append({"params": new, "weight_decay": recipe.weight_decay})
+        if recipe.optimiser == "sgd":
+            return torch.optim.SGD(groups, momentum=0.9, fused=True)
+        return torch.optim.AdamW(groups, fused=True)

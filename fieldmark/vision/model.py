@@ -1,5 +1,6 @@
 """A trained model: the encoder, the head and the class embeddings."""
 
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,39 @@ import numpy as np
 import torch
 from torch import nn
 
-from fieldmark.data.cache import Arrays
+from fieldmark.data.cache import Arrays, cache_folder
 from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.model_folder import FORMAT, Manifest, write_model
+from fieldmark.data.model_folder import FORMAT, INT8_ENCODER, INT8_HEAD, Manifest, write_model
 from fieldmark.vision.encoder import Encoder, EncoderSpec
+from fieldmark.vision.features import Extractor
 from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.head import Head, HeadSpec
+from fieldmark.vision.int8_runner import Int8Extractor
+from fieldmark.vision.onnx_export import blank_pixels, head_alone
+from fieldmark.vision.torch_runner import TorchExtractor
+
+
+@dataclass(frozen=True)
+class Eye:
+    """An encoder, with the ways in which it can be run."""
+
+    encoder: Encoder
+    precision: str  # The setting.
+    int8_graph: bytes | None = None
+
+    def in_torch(self, *, steady: bool = False) -> TorchExtractor:
+        return TorchExtractor(self.encoder, pick_precision(self.encoder.device, self.precision), steady)
+
+    def extractor(self, *, steady: bool = False) -> Extractor:
+        on_cpu = self.encoder.device.type == "cpu"
+        if self.int8_graph and (self.precision == "int8" or (self.precision == "auto" and on_cpu)):
+            return Int8Extractor(self.int8_graph, folder=cache_folder() / "encoders")
+        return self.in_torch(steady=steady)
 
 
 @dataclass
 class Model:
-    encoder: Encoder
+    eye: Eye
     head: Head
     embeddings: Embeddings  # Its classes are the model's, in the order of the head's outputs.
     fitted_photos: set[str]  # The SHA-256 of every photo that the head has learned from.
@@ -30,8 +53,8 @@ class Model:
         return self.embeddings.classes
 
     @property
-    def precision(self) -> torch.dtype:
-        return pick_precision(self.encoder.mean.device, self.record["recipe"]["precision"])
+    def encoder(self) -> Encoder:
+        return self.eye.encoder
 
     def photo_counts(self) -> dict[str, int]:
         return dict(zip(self.classes, map(round, self.head.prototypes.counts.tolist()), strict=True))
@@ -39,39 +62,51 @@ class Model:
     def save(self, folder: Path) -> None:
         digests = np.frombuffer(bytes.fromhex("".join(sorted(self.fitted_photos))), dtype=np.uint8).reshape(-1, 32)
         parts = {
-            "encoder": FORMAT.to_bytes(_arrays(self.encoder), {}),
-            "head": FORMAT.to_bytes(_arrays(self.head) | {"fitted_photos": digests}, {}),
+            "encoder": FORMAT.to_bytes(arrays_of(self.encoder), {}),
+            "head": FORMAT.to_bytes(arrays_of(self.head) | {"fitted_photos": digests}, {}),
             "embeddings": self.embeddings.to_bytes(),
         }
         if self.exemplars is not None:
             parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
-        specs = {"encoder": asdict(self.encoder.spec), "head": asdict(self.head.spec)}
-        write_model(folder, parts, {"classes": self.classes, **specs, "record": self.record})
+        if self.eye.int8_graph:
+            sample = self.encoder(blank_pixels(self.encoder, 1).to(self.encoder.device))
+            parts |= {INT8_ENCODER: self.eye.int8_graph, INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
+        content = {
+            "classes": self.classes,
+            "photo_counts": list(self.photo_counts().values()),
+            "log_prior": self.head.fusion.log_prior.tolist(),
+            "encoder": asdict(self.encoder.spec),
+            "head": asdict(self.head.spec),
+            "record": self.record,
+        }
+        write_model(folder, parts, content)
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device) -> "Model":
-        manifest = Manifest.read(folder)
-        with FORMAT.explaining_damage(folder):
-            encoder = Encoder(EncoderSpec(**_with_tuples(manifest.content["encoder"])))
-            head = Head(HeadSpec(**_with_tuples(manifest.content["head"]))).requires_grad_(False)
+    def load(cls, manifest: Manifest, device: torch.device, precision: str | None = None) -> "Model":
+        """Open a model, to run in its recipe's precision unless another is named."""
+        content = manifest.content
+        with FORMAT.explaining_damage(manifest.folder), torch.random.fork_rng(devices=[]):
+            encoder = Encoder(EncoderSpec(**_with_tuples(content["encoder"])))
+            head = Head(HeadSpec(**_with_tuples(content["head"]))).requires_grad_(False)
             with FORMAT.reading(manifest.file("encoder")) as (arrays, _):
-                _restore(encoder, arrays)
+                restore(encoder, arrays)
             with FORMAT.reading(manifest.file("head")) as (arrays, _):
                 fitted = {row.tobytes().hex() for row in arrays.pop("fitted_photos")}
-                _restore(head, arrays)
-            embeddings = Embeddings.load(manifest.file("embeddings"))
-            model = cls(encoder.to(device), head.to(device), embeddings, fitted, manifest.content["record"])
-            if "patches" in manifest.content["files"]:
+                restore(head, arrays)
+            graph = manifest.read_part(INT8_ENCODER) if manifest.has(INT8_ENCODER) else None
+            eye = Eye(encoder.to(device), precision or content["record"]["recipe"]["precision"], graph)
+            model = cls(eye, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"])
+            if manifest.has("patches"):
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
                     model.exemplars = arrays["exemplars"]
             return model
 
 
-def _arrays(module: nn.Module) -> Arrays:
+def arrays_of(module: nn.Module) -> Arrays:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
-def _restore(module: nn.Module, arrays: Arrays) -> None:
+def restore(module: nn.Module, arrays: Arrays) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 

@@ -38,6 +38,15 @@ class PhotoSet:
         """Give weights under which every class counts as 1."""
         return self.weights / self.counts()[self.labels]
 
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """Give the places of `count` photos in a random order: as many of each class, and its photos in turn."""
+        order = torch.randperm(len(self), generator=generator)
+        order = order[self.labels[order].argsort(stable=True)]
+        edges = self.balanced_weights()[order].double().cumsum(dim=0)
+        points = (torch.arange(count) + torch.rand(1, generator=generator).double()) * edges[-1] / count
+        drawn = order[torch.searchsorted(edges, points).clamp_max(len(self) - 1)]
+        return drawn[torch.randperm(count, generator=generator)]
+
     def ranks(self, generator: torch.Generator) -> Tensor:
         """Number each class's bursts from 0 in a random order, and give each photo its burst's number."""
         distinct, burst_of = self.bursts.unique(return_inverse=True)

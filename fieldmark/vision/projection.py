@@ -11,7 +11,9 @@ _RIDGE = 0.3
 
 
 class Projection(nn.Module):
-    """u = unit(unit(z) · M), compared with class vectors that are centred and of unit length.
+    """u = unit(z · M), compared with class vectors that are centred and of unit length.
+
+    Unbounded, as T-CNN prints it, u keeps its length.
 
     A space of over WIDEST_SPACE dimensions, such as TF-IDF's, is first reduced to its principal axes.
     """
@@ -20,8 +22,9 @@ class Projection(nn.Module):
     axes: Tensor
     class_vectors: Tensor
 
-    def __init__(self, width: int, space_dim: int, classes: int) -> None:
+    def __init__(self, width: int, space_dim: int, classes: int, *, bounded: bool = True) -> None:
         super().__init__()
+        self.bounded = bounded
         dim = space_dim if space_dim <= WIDEST_SPACE else WIDEST_SPACE // 2
         self.matrix = nn.Parameter(torch.zeros(width, dim))
         self.register_buffer("centre", torch.zeros(space_dim))
@@ -29,7 +32,8 @@ class Projection(nn.Module):
         self.register_buffer("class_vectors", torch.zeros(classes, dim))
 
     def project(self, whitened: Tensor) -> Tensor:
-        return F.normalize(F.normalize(whitened, dim=-1) @ self.matrix, dim=-1)
+        projected = whitened @ self.matrix
+        return F.normalize(projected, dim=-1) if self.bounded else projected / len(self.matrix) ** 0.5
 
     def forward(self, whitened: Tensor) -> Tensor:
         """Give (B, C) scores, −π."""

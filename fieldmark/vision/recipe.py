@@ -7,9 +7,11 @@ from pathlib import Path
 
 from fieldmark.data.errors import InputError, choose_from
 from fieldmark.data.files import PathLike, read_text
-from fieldmark.data.settings import choice, number, override
+from fieldmark.data.settings import PRECISIONS, choice, number, override
 
 STREAMS = ("global", "patch", "side", "projections")
+# What a run may change when it resumes: how fast it goes on, and what is made of it at the end.
+FREE_ON_RESUME = ("learning_rate", "clip", "precision", "compile", "checkpoint", "test_streams", "unknown_rate")
 _BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -20,46 +22,92 @@ class Recipe:
     backbone: str = ""
     backbone_weights: str = ""
     image_size: int = number(224, least=16, most=2048)
-    precision: str = choice("auto", "fp32", "bf16", "fp16")
-    patches_kept: int = number(32, least=1, most=4096)
+    precision: str = choice(*PRECISIONS)
+    patches_kept: int = number(32, least=0, most=4096)
+    patch_layers: str = ""
+    dense_layers: bool = True
+    localiser: str = choice("none", "features", "boxes")
+    crop_to_box: str = choice("auto", "yes", "no")
 
     streams: str = ""
+    spaces: str = ""
+    layers: str = choice("normalised", "plain")
     filters_per_class: int = number(10, least=1, most=100)
     max_filters: int = number(4000, least=1)
     filter_start: str = choice("kmeans", "random")
+    pooling: str = choice("max", "average")
     margin_loss: str = choice("soft", "hinge", "printed")
+    ranking: str = choice("each", "sum")
+    side_weight: float = number(0.1, least=0)
+    box_weight: float = number(0.85, least=0)
 
     epochs: int = number(5, least=0)
     batch_size: int = number(128, least=1)
+    optimiser: str = choice("adamw", "sgd")
     learning_rate: float = number(0.002, least=0)
-    side_weight: float = number(0.1, least=0)
+    warmup_epochs: float = number(0.0, least=0)
+    weight_decay: float = number(0.0, least=0)
+    clip: float = number(0.0, least=0)
+    label_smoothing: float = number(0.0, least=0, most=0.5)
 
-    held_out: float = number(0.2, least=0.05, most=0.5)
+    fine_tune: bool = False
+    backbone_rate: float = number(1.0, least=0)
+    layer_decay: float = number(1.0, least=0.1, most=1)
+    batch_norm: str = choice("train", "frozen")
+    dropout: float = number(0.5, least=0, most=0.9)
+    least_crop: float = number(0.5, least=0.05, most=1)
+    flip: bool = True
+    compile: str = choice("auto", "yes", "no")
+    checkpoint: str = choice("best", "last")
+
+    fusion: str = choice("learned", "sum")
+    test_streams: str = ""
+    held_out: float = number(0.2, least=0, most=0.5)
     unknown_rate: float = number(0.04, least=0, most=0.5)
     bursts: str = choice("similarity", "groups")
     unmatched: str = choice("stop", "keep")
 
-    def uses(self, stream: str) -> bool:
-        return stream in self.stream_names()
-
     def stream_names(self) -> list[str]:
-        return [name.strip().lower() for name in self.streams.split(",") if name.strip()]
+        return names_in(self.streams.lower())
+
+    def weight_of(self, name: str) -> float:
+        """Give a stream's weight in the loss, and in the sum that the papers predict by."""
+        return {"side": self.side_weight, "box": self.box_weight}.get(stream_of(name), 1)
+
+
+def names_in(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def stream_of(name: str) -> str:
+    """Give the kind of stream that `patch:2` or `projection:transr` is."""
+    kind = name.partition(":")[0]
+    return "projections" if kind == "projection" else kind
 
 
 def read_recipe(source: PathLike = "default", changes: Mapping[str, object] | None = None) -> Recipe:
-    """Read a built-in recipe or a TOML file over the default recipe, and apply `changes` over that."""
-    built_in = {path.stem: path for path in _BUILT_IN.glob("*.toml")}
-    path = built_in.get(str(source), Path(source))
-    if not path.is_file():
-        raise InputError(f"'{source}' is neither a recipe nor a file. {choose_from(str(source), built_in)}")
-    recipe = Recipe()
-    for layer in (built_in["default"], path):
-        try:
-            recipe = override(recipe, tomllib.loads(read_text(layer)), where=layer)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f'{layer}: is not TOML ({error}). Write lines such as: precision = "fp32"') from error
-    recipe = override(recipe, changes or {})
+    """Read a built-in recipe or a TOML file, and apply `changes` over it."""
+    recipe = override(_read(source, depth=0), changes or {})
     for name in recipe.stream_names():
         if name not in STREAMS:
             raise InputError(f"streams: there is no stream '{name}'. {choose_from(name, STREAMS)}")
+    tested = set(names_in(recipe.test_streams.lower()))
+    if tested and (recipe.fusion != "sum" or not tested <= set(recipe.stream_names())):
+        raise InputError(f"test_streams chooses among the streams ({recipe.streams}) that fusion=sum adds up.")
+    if not recipe.fine_tune and (recipe.localiser != "none" or not recipe.patches_kept or not recipe.held_out):
+        raise InputError("A localiser, patches_kept=0 and held_out=0 are for fine-tuning. Add --set fine_tune=true.")
     return recipe
+
+
+def _read(source: PathLike, *, depth: int) -> Recipe:
+    """Lay a file over the built-in recipe that its `base` names, or else over the default one."""
+    built_in = {path.stem: path for path in _BUILT_IN.glob("*.toml")}
+    path = built_in.get(str(source), Path(source))
+    if not path.is_file() or (depth and str(source) not in built_in):
+        raise InputError(f"'{source}' is neither a recipe nor a file. {choose_from(str(source), built_in)}")
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'{path}: is not TOML ({error}). Write lines such as: precision = "fp32"') from error
+    base = Recipe() if path == built_in["default"] else _read(str(values.pop("base", "default")), depth=depth + 1)
+    return override(base, values, where=path)

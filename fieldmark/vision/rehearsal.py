@@ -25,7 +25,11 @@ _SCORES_IN_THE_REHEARSAL = 8_000_000
 def rehearse(workshop: Workshop, kept: PhotoSet, held: PhotoSet, model: Head) -> Trial:
     """Train a head like the model's without the held-out photos."""
     head, _ = workshop.trained_head(kept, model.spec.streams, label="Rehearsing")
-    return gather(workshop, head, _thinned(workshop, held, _SCORES_IN_THE_REHEARSAL), model.refiner_names)
+    return examine(workshop, head, held)
+
+
+def examine(workshop: Workshop, head: Head, held: PhotoSet) -> Trial:
+    return gather(workshop, head, _thinned(workshop, held, _SCORES_IN_THE_REHEARSAL), head.refiner_names)
 
 
 def plan_episodes(workshop: Workshop, photos: PhotoSet) -> list[Tensor]:
@@ -52,10 +56,12 @@ def run_episode(
 ) -> tuple[Trial, list[Tensor]]:
     """Fit the prototypes and projections within the caps. Also give the scores under each space alone."""
     is_used = kept.ranks(workshop.generator) < caps[kept.labels]
-    streams = ["projections"] if model.projected_spaces and (caps == 0).any() else []
+    is_frozen = not workshop.recipe.fine_tune
+    streams = ["projections"] if is_frozen and model.projected_spaces and (caps == 0).any() else []
     head, _ = workshop.trained_head(kept[is_used], streams, label="Training the projections")
-    tests = _thinned(workshop, held + kept[~is_used], _SCORES_IN_AN_EPISODE)
-    whitened = head.whitening(workshop.store.take(tests.rows, workshop.device, patches=False).vectors)
+    # A fine-tuned encoder has learned every kept photo, so those are no test of it.
+    tests = _thinned(workshop, held + kept[~is_used] if is_frozen else held, _SCORES_IN_AN_EPISODE)
+    whitened = head.whitening(workshop.store.vectors[tests.rows].to(workshop.device))
     alone, scores = deepcopy(head.prototypes), []
     alone.trust = equal_trust(1)
     for pair in workshop.kernels:
@@ -83,7 +89,7 @@ def without_own_class(workshop: Workshop, model: Head, photos: PhotoSet) -> Tria
 def gather(workshop: Workshop, head: Head, photos: PhotoSet, refiners: Sequence[str]) -> Trial:
     """Collect a head's evidence on the CPU, with empty scores for those of the refiners that it lacks."""
     store, device = workshop.store, workshop.device
-    parts = [head.evidence(store.take(rows, device, patches=head.reads_patches)) for rows in photos.rows.split(128)]
+    parts = [head.evidence(encoded) for encoded in store.batches(photos.rows, device, patches=head.reads_patches)]
     first = parts[0]
     cosines = torch.cat([part.cosines for part in parts]).cpu()
     own = {

@@ -38,7 +38,7 @@ class Whitening(nn.Module):
         self.centre.copy_(means.mean(dim=0))
         deviations = (units - means[labels]) * weights.sqrt()[:, None]
         freedom = max(0.0, float(counts.sum().round()) - len(present))
-        matrix, fitted = _inverse_root(deviations, freedom, most_trust=trust)
+        matrix, fitted = inverse_root(deviations, freedom, most_trust=trust)
         # The matrix shrinks these very deviations more than it will new ones, which costs degrees of freedom.
         measured = (deviations @ matrix).square().mean(dim=1).sum() / max(freedom - fitted, 1e-3)
         guessed = _WITHIN_SHARE * ((units - self.centre) @ matrix).square().mean()
@@ -51,7 +51,27 @@ class Whitening(nn.Module):
         self.origin.copy_(vectors.mean(dim=0))
         units = F.normalize(vectors - self.origin, dim=-1)
         self.centre.copy_(units.mean(dim=0))
-        self.matrix.copy_(_inverse_root(units - self.centre, len(units) - 1, most_trust=trust)[0])
+        self.matrix.copy_(inverse_root(units - self.centre, len(units) - 1, most_trust=trust)[0])
+
+
+class Scaling(nn.Module):
+    """z = (x − origin) / spread. A linear layer behind this is still a linear layer, but one learning rate suits
+    every backbone."""
+
+    origin: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("origin", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(1))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.origin) / self.spread
+
+    def fit(self, vectors: Tensor) -> None:
+        self.origin.copy_(vectors.mean(dim=0))
+        self.spread.fill_((vectors - self.origin).square().mean().sqrt().clamp_min(1e-9))
 
 
 def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -61,7 +81,7 @@ def class_means(vectors: Tensor, labels: Tensor, weights: Tensor, classes: int) 
     return sums / counts.clamp_min(1e-9)[:, None], counts
 
 
-def _inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> tuple[Tensor, float]:
+def inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> tuple[Tensor, float]:
     """Give (t · S + (1 − t) · I)^−½, for the deviations' covariance S scaled to a mean variance of 1.
 
     The trust t grows as the differences among S's variances stand out from what sampling alone would give.

@@ -5,22 +5,18 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from fieldmark.data.embeddings import Space
-from fieldmark.data.progress import track
-from fieldmark.vision.feature_store import FeatureStore
-from fieldmark.vision.filter_bank import FilterBank, kmeans_filters
+from fieldmark.vision.feature_store import FeatureStore, ScratchStore
+from fieldmark.vision.filter_start import start_filters
 from fieldmark.vision.head import FEWEST_PHOTOS_TO_RANK, Head, HeadSpec
-from fieldmark.vision.loop import Curves, train_head
+from fieldmark.vision.loop import Curves, Loop
+from fieldmark.vision.losses import Batch, Learner
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.trust import learn_trust
-from fieldmark.vision.whitening import class_means
+from fieldmark.vision.whitening import Scaling, class_means
 
-_PHOTOS_FOR_PATCH_WHITENING = 1000
-_PHOTOS_PER_CLASS_FOR_FILTERS = 30
 _CLASSIFIER_WHITENING = 0.9
 # The prototypes' whitening must suit unseen classes too. Strong whitening, above all from few classes, blows
 # up directions in which the seen ones happen not to vary.
@@ -49,15 +45,34 @@ class Workshop:
         self._projections = blank.projections
 
     def _spec(self, taught: int, streams: Sequence[str]) -> HeadSpec:
-        filters = min(self.recipe.filters_per_class, max(1, self.recipe.max_filters // max(1, taught)))
-        dims = {name: space.vectors.shape[1] for name, space in self.spaces.items()}
-        widths = self.store.vectors.shape[1], self.store.patch_shape[1]
-        return HeadSpec(*widths, self.classes, taught, filters, tuple(streams), dims)
+        recipe = self.recipe
+        return HeadSpec(
+            width=self.store.vectors.shape[1],
+            patch_widths=self.store.patch_widths,
+            classes=self.classes,
+            taught=taught,
+            filters_per_class=min(recipe.filters_per_class, max(1, recipe.max_filters // max(1, taught))),
+            streams=tuple(streams),
+            spaces={name: space.vectors.shape[1] for name, space in self.spaces.items()},
+            plain=recipe.layers == "plain",
+            pooling=recipe.pooling,
+            bounded=recipe.margin_loss != "printed",
+        )
 
     def trained_head(self, photos: PhotoSet, streams: Sequence[str], *, label: str) -> tuple[Head, Curves]:
-        head = self.start_head(photos, streams)
-        curves = train_head(head, self.store, photos, self.recipe, self.generator, label=label)
-        return head.requires_grad_(False), curves
+        """Start a head, and train it on the store's features."""
+        head, store = self.start_head(photos, streams), self.store
+        if not head.refiner_names:
+            return head.requires_grad_(False), {}
+        assert isinstance(store, ScratchStore)
+        loop = Loop(Learner(head, self.recipe), photos, self.generator)
+        batches = (
+            Batch(store.take(part.rows, self.device, patches=head.reads_patches), part.labels.to(self.device))
+            for part in map(photos.__getitem__, loop.plan())
+        )
+        for _ in loop.run(batches, label=label):
+            pass
+        return head.requires_grad_(False), loop.curves
 
     @torch.no_grad()
     def start_head(self, photos: PhotoSet, streams: Sequence[str]) -> Head:
@@ -66,46 +81,41 @@ class Workshop:
         head = Head(self._spec(len(taught), streams))
         head.projections = deepcopy(self._projections)
         head.taught = taught
-        head.trained = (counts >= FEWEST_PHOTOS_TO_RANK) & bool(head.classifiers)
+        if self.recipe.fusion == "sum":
+            head.trained = (counts > 0) & (self.described & bool(head.projected_spaces) | bool(head.classifiers))
+        else:
+            head.trained = (counts >= FEWEST_PHOTOS_TO_RANK) & bool(head.classifiers)
+        self.fit_prototypes(head, photos)
 
         vectors = self.store.vectors[photos.rows]
-        head.global_whitening.fit_within_classes(vectors, outputs, photos.weights, trust=_CLASSIFIER_WHITENING)
-        head.global_stream.start(head.global_whitening(vectors), outputs, photos.weights)
-        trust = _PROTOTYPE_WHITENING * len(taught) / (len(taught) + _CLASSES_FOR_HALF_OF_THAT)
-        head.whitening.fit_within_classes(vectors, outputs, photos.weights, trust=trust)
-        whitened = head.whitening(vectors)
-
-        prototypes = head.prototypes
-        prototypes.means, _ = class_means(whitened, photos.labels, photos.weights, self.classes)
-        prototypes.counts = counts
-        prototypes.scale.fill_(whitened.square().sum(dim=1).mean().clamp_min(1e-9))
-        known = self.described & (counts > 0)
-        prototypes.trust = learn_trust(self.kernels, prototypes.means, prototypes.noise(), known, self.seed)
-        prototypes.infer(self.kernels)
+        if isinstance(head.global_inlet, Scaling):
+            head.global_inlet.fit(vectors)
+            head.projection_inlet = deepcopy(head.global_inlet)
+        else:
+            head.projection_inlet = deepcopy(head.whitening)
+            if "global" in streams:
+                head.global_inlet.fit_within_classes(vectors, outputs, photos.weights, trust=_CLASSIFIER_WHITENING)
+        head.global_stream.start(head.global_inlet(vectors), outputs, photos.weights, self.generator)
+        means, _ = class_means(head.projection_inlet(vectors), photos.labels, photos.weights, self.classes)
         for projection in head.projection_list():
-            projection.start(prototypes.means, counts > 0)
+            projection.start(means, counts > 0)
 
         head.to(self.device)
         if head.reads_patches:
-            sample = PhotoSet(photos.rows, outputs, photos.bursts).at_most(
-                _PHOTOS_PER_CLASS_FOR_FILTERS, self.generator
-            )
-            self._start_filters(head.filter_bank, sample)
-            head.filter_bank.starts.copy_(head.filter_bank.filters)
-            peaks = [head.filter_bank(self._patches(rows)) for rows in sample.rows.split(64)]
-            head.patch_stream.start(torch.cat(peaks), sample.labels.to(self.device), sample.weights.to(self.device))
+            by_output = PhotoSet(photos.rows, outputs, photos.bursts)
+            start_filters(head.bank_list(), self.store, by_output, self.recipe, self.generator)
         return head
 
-    def _patches(self, rows: Tensor) -> Tensor:
-        return self.store.take(rows, self.device).patches
-
-    def _start_filters(self, bank: FilterBank, photos: PhotoSet) -> None:
-        some = photos.rows[torch.randperm(len(photos), generator=self.generator)[:_PHOTOS_FOR_PATCH_WHITENING]]
-        bank.whitening.fit(self._patches(some).flatten(0, 1), trust=_CLASSIFIER_WHITENING)
-        if self.recipe.filter_start == "random":
-            bank.filters.copy_(F.normalize(torch.randn(bank.filters.shape, generator=self.generator), dim=1))
-            return
-        by_class = bank.filters.split(bank.filters_per_class)
-        for label in track(range(len(by_class)), "Starting the filters", unit="classes"):
-            patches = bank.prepare(self._patches(photos.rows[photos.labels == label]).flatten(0, 1))
-            by_class[label].copy_(kmeans_filters(patches, bank.filters_per_class, self.generator))
+    @torch.no_grad()
+    def fit_prototypes(self, head: Head, photos: PhotoSet) -> None:
+        """Fit, for a head on the CPU, the prototypes and their whitening to the store's vectors."""
+        vectors, prototypes = self.store.vectors[photos.rows], head.prototypes
+        trust = _PROTOTYPE_WHITENING * head.spec.taught / (head.spec.taught + _CLASSES_FOR_HALF_OF_THAT)
+        head.whitening.fit_within_classes(vectors, photos.labels, photos.weights, trust=trust)
+        whitened = head.whitening(vectors)
+        prototypes.means, _ = class_means(whitened, photos.labels, photos.weights, self.classes)
+        prototypes.counts = photos.counts(self.classes)
+        prototypes.scale.fill_(whitened.square().sum(dim=1).mean().clamp_min(1e-9))
+        known = self.described & (prototypes.counts > 0)
+        prototypes.trust = learn_trust(self.kernels, prototypes.means, prototypes.noise(), known, self.seed)
+        prototypes.infer(self.kernels)

@@ -35,7 +35,7 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     app = FastAPI(title="fieldmark", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
-    model, batcher, explainer = classifier.model, Batcher(classifier), Explainer(classifier.model)
+    model, batcher, explainer = classifier.models[0], Batcher(classifier), Explainer(classifier.models[0])
 
     @app.exception_handler(InputError)
     def mistake(_: Request, error: InputError) -> JSONResponse:
@@ -81,7 +81,7 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
                 picture = load_picture(content, longest=PICTURE_PIXELS)
             except InputError as error:
                 raise InputError(f"{photo.filename}: {error}") from error
-            explanation = explain_photo(explainer, content, question)
+            explanation = explain_photo(classifier, explainer, content, question)
             return explanation.summary() | {"html": explanation_fragment(explanation, picture)}
 
         return await batcher.run(work)

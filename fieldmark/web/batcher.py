@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from fieldmark.data.photos import Photo
-from fieldmark.pipelines.query import Answer, Classifier, Question
+from fieldmark.pipelines.query import Classifier
+from fieldmark.pipelines.question import Answer, Question
 
 Result = TypeVar("Result")
 
@@ -37,8 +38,7 @@ class Batcher:
         (names, photos, questions, futures), self._waiting = zip(*self._waiting, strict=True), []
 
         def work() -> list[Answer]:
-            features = [found for _, found in self._classifier.encode(photos)]
-            return list(map(self._classifier.answer, names, features, questions))
+            return list(map(Question.answer, questions, names, self._classifier.scores(photos)))
 
         try:
             answers = await self.run(work)

@@ -13,7 +13,7 @@ import fieldmark
 from fieldmark import InputError
 from fieldmark.data.contrast import Difference, describe, differences
 from fieldmark.data.facts import Fact
-from fieldmark.vision.encoder import View
+from fieldmark.vision.encoder import grid_places
 
 
 def test_facts_in_words():
@@ -35,7 +35,7 @@ def test_facts_in_words():
 
 
 def test_a_patchs_place_is_its_column_and_then_its_row():
-    assert View(torch.zeros(1, 1), torch.zeros(1, 16, 1), torch.tensor([[7]])).places().tolist() == [[[0.875, 0.375]]]
+    assert grid_places(torch.tensor([[7]]), 4).tolist() == [[[0.875, 0.375]]]
 
 
 def test_an_explanation_agrees_with_the_query(swatches, tmp_path):
@@ -72,8 +72,10 @@ def test_training_patches_are_kept_only_when_asked(swatches, tiny, tmp_path):
 
 def test_the_photo_is_never_overwritten(swatches, tmp_path):
     photo = shutil.copy(swatches.photos / "test" / "aaa 0" / "0.png", tmp_path)
-    with pytest.raises(InputError, match="is the photo itself"):
+    with pytest.raises(InputError, match="one of this command's inputs"):
         fieldmark.explain(swatches.model, photo, out=photo)
+    with pytest.raises(InputError, match="one of this command's inputs"):
+        fieldmark.filters(swatches.model, "aaa 0", tmp_path, out=photo)
 
 
 def test_filter_figures(swatches, cli, tmp_path):

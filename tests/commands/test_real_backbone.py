@@ -15,7 +15,6 @@ from PIL import Image, ImageDraw
 import fieldmark
 from fieldmark.data.photos import load_photo
 from fieldmark.pipelines.explain import explain_photo
-from fieldmark.vision.encoding import look
 from fieldmark.vision.exemplars import box_around
 from fieldmark.vision.explanation import Explainer
 
@@ -91,12 +90,12 @@ def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
         masked = Image.fromarray(load_photo(photo, size=size))
         for box in boxes:
             ImageDraw.Draw(masked).rectangle([size * share for share in box], fill="grey")
-        evidence = model.head.evidence(look(model.encoder, [np.asarray(masked)], model.precision).encoded())
+        evidence = model.head.evidence(model.eye.in_torch().look([np.asarray(masked)]))
         return float(model.head.fusion.scores(evidence)[0, model.classes.index(name)])
 
-    gaps = []
+    gaps, explainer = [], Explainer(model)
     for photo in sorted((birds[1] / "test").glob("*/*"))[::25]:
-        case = explain_photo(Explainer(model), photo, classifier.question()).cases[0]
+        case = explain_photo(classifier, explainer, photo, classifier.question()).cases[0]
         if case.marks:
             at_random = [box_around(place) for place in rng.uniform(size=(len(case.marks), 2))]
             gaps.append(score(photo, case.name, at_random) - score(photo, case.name, [m.box for m in case.marks]))
@@ -111,7 +110,33 @@ def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):
     pixels = [
         load_photo(photo, size=model.encoder.spec.image_size) for photo in sorted(birds[1].glob("test/*/*"))[::50]
     ]
-    log_probabilities, familiarity = model.head(look(model.encoder, pixels, torch.float32).encoded())
+    log_probabilities, familiarity = model.head(model.encoder(torch.tensor(np.stack(pixels))))
     found = session.run(None, {"pixels": np.stack(pixels)})
     np.testing.assert_allclose(found[0], log_probabilities.exp(), atol=1e-4)
     np.testing.assert_allclose(found[1], familiarity, atol=1e-2)
+
+
+def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
+    photos = sorted(birds[1].glob("test/*/*"))[::15]
+
+    def probabilities(classifier, photos):
+        return np.exp([scores.log_probabilities for scores in classifier.scores(photos)])
+
+    quick, exact = (fieldmark.load(birds[0], device="cpu", settings={"precision": p}) for p in ("auto", "fp32"))
+    together = probabilities(quick, photos)
+    assert 0 < np.abs(together - probabilities(exact, photos)).max(axis=1).mean() < 0.03
+    for classifier in (quick, fieldmark.load(birds[0], device="cpu", settings={"precision": "bf16"})):
+        alone = probabilities(classifier, photos[2:3])
+        np.testing.assert_allclose(probabilities(classifier, photos[:5])[2:3], alone, atol=1e-3)
+
+
+def test_a_query_on_a_cpu_imports_no_torch(birds):
+    code = "import sys, fieldmark; fieldmark.query(*sys.argv[1:], device='cpu'); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, birds[0], next(birds[1].glob("test/*/*"))], check=True)
+
+
+def test_a_damaged_int8_graph_is_named(birds, tmp_path):
+    graph = next(shutil.copytree(birds[0], tmp_path / "m").glob("int8-head-*"))
+    graph.write_bytes(graph.read_bytes()[:-9] + b"\xff" * 9)
+    with pytest.raises(fieldmark.InputError, match="checksum of int8-head"):
+        fieldmark.load(tmp_path / "m", device="cpu")

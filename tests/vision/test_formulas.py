@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldmark.vision import metrics
-from fieldmark.vision.filter_bank import cross_channel_pool, global_max_pool, kmeans_filters
+from fieldmark.vision.filter_bank import cross_channel_pool, global_max_pool
+from fieldmark.vision.filter_start import kmeans
 from fieldmark.vision.fusion import Evidence, Fusion, base_scores
 from fieldmark.vision.margin_loss import SOFTNESS, margin_loss, proximity
 from fieldmark.vision.novelty import Novelty, resemblance
@@ -43,9 +44,9 @@ def test_margin_loss(form, expected):
 
 def test_max_pooling_sends_the_gradient_to_one_patch():
     responses = torch.tensor([[[1.0, 5.0], [3.0, 2.0], [3.0, 4.0]]], requires_grad=True)
-    peaks = global_max_pool(responses)
+    peaks = global_max_pool(responses, torch.eye(2, requires_grad=True))
     peaks.sum().backward()
-    assert peaks.tolist() == global_max_pool(responses.detach()).tolist() == [[3, 5]]
+    assert peaks.tolist() == global_max_pool(responses, torch.eye(2)).tolist() == [[3, 5]]
     assert responses.grad.tolist() == [[[0, 1], [1, 0], [0, 0]]]
 
 
@@ -55,12 +56,12 @@ def test_the_side_branch_averages_each_class_own_filters():
 
 def test_filters_start_at_the_clusters_centres():
     patches = torch.tensor([[0.8, 0.6, 0], [0.96, 0.28, 0], [0, 0.28, -0.96], [0, -0.28, -0.96]])
-    filters = kmeans_filters(patches, 2, torch.Generator().manual_seed(0))
+    filters = kmeans(patches, 2, torch.Generator().manual_seed(0), on_sphere=True)
     assert sorted(filters.tolist()) == [pytest.approx(f, abs=1e-5) for f in ([0, 0, -1], [2 / 5**0.5, 1 / 5**0.5, 0])]
 
 
 def test_more_filters_than_patches():
-    assert kmeans_filters(torch.tensor([[0.0, 1.0]]), 3, torch.Generator()).tolist() == [[0, 1]] * 3
+    assert kmeans(torch.tensor([[0.0, 1.0]]), 3, torch.Generator(), on_sphere=True).tolist() == [[0, 1]] * 3
 
 
 def test_whitening_evens_out_the_spread_within_classes():

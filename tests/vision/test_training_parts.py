@@ -10,10 +10,10 @@ from fieldmark import InputError
 from fieldmark.data.embeddings import Space
 from fieldmark.vision.bursts import find_bursts
 from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.encoding import PhotoFeatures
+from fieldmark.vision.features import PhotoFeatures
 from fieldmark.vision.feature_store import scratch_store
 from fieldmark.vision.hardware import pick_device, pick_precision
-from fieldmark.vision.loop import stream_losses
+from fieldmark.vision.losses import Batch, Learner
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.workshop import Workshop
@@ -47,7 +47,7 @@ def marked_birds():
             patches = 0.3 * torch.randn(4, 16, generator=generator)
             patches[row // 6 % 4] += marks[label]
             vector = torch.randn(16, generator=generator)
-            store.put(row, PhotoFeatures(vector.numpy(), patches.half().numpy(), np.zeros((4, 2)), np.zeros((8, 8, 3))))
+            store.put(row, PhotoFeatures(vector.numpy(), np.zeros((4, 2)), np.zeros((8, 8, 3)), (patches.numpy(),)))
         yield store, PhotoSet(torch.arange(120), labels, torch.arange(120)), {"own": Space.of(marks.numpy())}
 
 
@@ -75,14 +75,14 @@ def test_the_kmeans_start_finds_the_marks_that_a_random_one_misses(marked_birds)
 )
 def test_training_lowers_each_streams_loss(marked_birds, changes):
     store, photos, _ = marked_birds
-    batch = store.take(photos.rows[:90]), photos.labels[:90]
+    batch = Batch(store.take(photos.rows[:90]), photos.labels[:90])
     (started, recipe), (trained, _) = (head_for(marked_birds, epochs=epochs, **changes) for epochs in (0, 40))
-    ((name, before),) = stream_losses(started, *batch, recipe).items()
-    assert stream_losses(trained, *batch, recipe)[name] < before
+    ((name, before),) = Learner(started, recipe)(batch).items()
+    assert Learner(trained, recipe)(batch)[name] < before
 
 
 def test_filters_are_bounded(marked_birds):
-    assert len(head_for(marked_birds, filters_per_class=10, max_filters=20, epochs=0)[0].filter_bank.filters) == 18
+    assert len(head_for(marked_birds, filters_per_class=10, max_filters=20, epochs=0)[0].banks[0].filters) == 18
 
 
 def test_a_convolutional_backbone(tmp_path):
@@ -93,7 +93,7 @@ def test_a_convolutional_backbone(tmp_path):
         "image_size": 64,
         "patches_kept": 3,
     }
-    vectors, patches = Encoder.pretrained(read_recipe(changes=changes))(torch.randint(256, (2, 64, 64, 3))).encoded()
+    vectors, (patches,), *_ = Encoder.pretrained(read_recipe(changes=changes))(torch.randint(256, (2, 64, 64, 3)))
     assert patches.shape == (2, 3, vectors.shape[1])
     assert (patches.norm(dim=2).diff(dim=1) <= 0).all()
 

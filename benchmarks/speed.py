@@ -1,0 +1,129 @@
+"""fieldmark's default recipe against timm_script.py, command by command. docs/speed.md has the results."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
+from pathlib import Path
+
+import httpx
+import numpy as np
+import timm
+from measuring import FIELDMARK, cost, hardware
+from PIL import Image
+
+import fieldmark
+from fieldmark.data.datasets import read_dataset
+from fieldmark.data.names import Names
+from fieldmark.data.synthetic_guide import write_guide
+from fieldmark.vision.recipe import read_recipe
+
+SCRIPT = (sys.executable, Path(__file__).parent / "timm_script.py")
+ROWS = ("train", "query", "phone", "one", "serve", "help")
+CLIENTS = 8
+
+
+def compare(work, theirs, ours, photos=0):
+    rates = f" ({photos / theirs.seconds:.1f} and {photos / ours.seconds:.1f} photos a second)" if photos else ""
+    print(f"{work}: script {theirs}; fieldmark {ours}; {theirs.seconds / ours.seconds:.2f} times{rates}", flush=True)
+
+
+def linked(sources, folder, count):
+    folder.mkdir()
+    for number, source in enumerate(islice(cycle(sources), count)):
+        (folder / f"{number}{source.suffix}").symlink_to(source.absolute())
+    return folder
+
+
+def phone_photos(sources, folder):
+    """Enlarge photos to 12 megapixels, with enough grain to make them about a phone's 3 MB."""
+    folder.mkdir()
+    grain = np.random.default_rng(0).normal(0, 5, (3000, 4000, 1)).astype(np.int16)
+    for number, source in enumerate(sources):
+        large = np.asarray(Image.open(source).convert("RGB").resize((4000, 3000))) + grain
+        Image.fromarray(large.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.jpg", quality=90)
+    paths = sorted(folder.iterdir())
+    print(f"Phone photos take {np.mean([path.stat().st_size for path in paths]) / 1e6:.1f} MB each.")
+    return paths
+
+
+def served_rate(model, photos):
+    command = [*FIELDMARK, "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+/", line)))
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client, ThreadPoolExecutor(CLIENTS) as pool:
+
+                def ask(path):
+                    return client.post("api/query", files={"photo": path.read_bytes()}).raise_for_status()
+
+                ask(photos[0])
+                began = time.perf_counter()
+                return len(list(pool.map(ask, photos))) / (time.perf_counter() - began)
+        finally:
+            server.terminate()
+
+
+def run(given, work):
+    data = given.data or write_guide(work / "guide", seed=0).photos
+    dataset, model, head = read_dataset(data, Names()), work / "model", work / "head.npz"
+    training, tests = dataset.for_training(), [sample.path for sample in dataset.for_evaluation()[1]]
+    print(f"{hardware()}\n{len(training):,} {'' if given.data else 'synthetic '}training photos", flush=True)
+    offline = {"HF_HUB_OFFLINE": "1"}  # Neither side waits for the hub, once the backbone is here.
+    timm.create_model(read_recipe().backbone, pretrained=True)
+
+    knowledge = ["--embeddings", given.embeddings] if given.embeddings else []
+    train = [*FIELDMARK, "train", data, *knowledge, "--out", model]
+    if "train" not in given.rows:  # The other rows need only some model of these classes.
+        training, train = list({sample.label: sample for sample in training}.values()), [*train, "--shots", 2]
+    (work / "list.tsv").write_text("".join(f"{sample.path}\t{sample.label}\n" for sample in training))
+    cache = {"FIELDMARK_CACHE": str(given.cache or work / "cache"), **offline}
+    first = cost(*SCRIPT, "train", work / "list.tsv", head, **offline), cost(*train, **cache)
+    if "train" in given.rows:
+        compare("First train", *first)
+        print(f"Train again: {cost(*train, '--seed', 1, **cache)}", flush=True)
+
+    def queries(photos, **options):
+        theirs = cost(*SCRIPT, "query", head, photos, **options, **offline)
+        return theirs, cost(*FIELDMARK, "query", model, photos, "--format", "csv", **options)
+
+    folder = linked(tests, work / "photos", given.photos)
+    if "query" in given.rows:
+        compare(f"Query {given.photos:,} photos", *queries(folder), given.photos)
+    if "phone" in given.rows:
+        phones = linked(phone_photos(tests[:: len(tests) // 20], work / "large"), work / "phones", given.photos)
+        compare(f"Query {given.photos:,} phone photos", *queries(phones), given.photos)
+    if "one" in given.rows:
+        compare("Query one photo", *queries(tests[0], rounds=3))
+    if "serve" in given.rows:
+        some, classifier = sorted(folder.iterdir())[:400], fieldmark.load(model)
+        began = time.perf_counter()
+        direct, served = len(classifier.query(some)) / (time.perf_counter() - began), served_rate(model, some)
+        print(f"Photos a second, once loaded: Python {direct:.1f}; serve {served:.1f}; {served / direct:.0%}")
+    if "help" in given.rows:
+        print(f"--help: {cost(*FIELDMARK, '--help', rounds=3)}")
+        print(f"A mistaken option: {cost(*FIELDMARK, 'train', '--epocs', status=2, rounds=3)}")
+        print(f"A mistaken setting: {cost(*train, '--set', 'epocs=1', status=2, rounds=3)}")
+        print(f"A missing folder: {cost(*FIELDMARK, 'train', work / 'none', '--out', model, status=2, rounds=3)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    shared = os.environ.get("FIELDMARK_TEST_DATA")
+    parser.add_argument("data", nargs="?", default=shared and Path(shared) / "birds20", help="else, the demo's birds")
+    parser.add_argument("--embeddings", type=Path)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--photos", type=int, default=1000)
+    parser.add_argument("--cache", type=Path, help="an empty folder, to keep the features in")
+    with tempfile.TemporaryDirectory() as work:
+        run(parser.parse_args(), Path(work))
+
+
+if __name__ == "__main__":
+    main()

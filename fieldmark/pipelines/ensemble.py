@@ -1,0 +1,31 @@
+"""`ensemble`: several models saved as one, whose probabilities are the mean of theirs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fieldmark.data.errors import InputError, listing
+from fieldmark.data.files import PathLike
+from fieldmark.data.model_folder import Manifest, check_model_output, write_ensemble
+
+
+def ensemble(models: Sequence[PathLike], *, out: PathLike) -> Path:
+    """Copy models that have the same classes and the same prior into the folder `out`."""
+    folder, paths = Path(out), [Path(model).expanduser() for model in models]
+    if folder.resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{folder}: is one of the models, which stay as they are. Choose another --out.")
+    check_model_output(folder)
+    members = [member for path in paths for member in Manifest.read(path).members()]
+    if len(members) < 2:
+        raise InputError("An ensemble takes two models or more.")
+    first = members[0]
+    for member in members:
+        if member.classes != first.classes:
+            odd = sorted(set(member.classes) ^ set(first.classes))
+            raise InputError(
+                f"{member.folder} and {first.folder} differ in their classes ({listing(odd) or 'the order'}). "
+                "Train them on the same data, with the same --embeddings."
+            )
+        if member.content["record"]["prior"] != first.content["record"]["prior"]:
+            raise InputError(f"{member.folder} and {first.folder} differ in their --prior. Train them with the same.")
+    write_ensemble(folder, members)
+    return folder

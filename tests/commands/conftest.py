@@ -1,0 +1,26 @@
+import pytest
+
+import fieldmark
+
+
+@pytest.fixture(scope="session")
+def boxed(swatches, tmp_path_factory):
+    """A table of six of the swatches' classes, with a box in each photo."""
+    table = tmp_path_factory.mktemp("boxed") / "photos.csv"
+    photos = [path for name in list(swatches.colours)[:6] for path in sorted(swatches.photos.glob(f"*/{name}/*"))]
+    rows = [f"{path},{path.parent.name},{path.parts[-3]},4,8,20,16" for path in photos]
+    table.write_text("\n".join(["path,label,split,x,y,width,height", *rows]))
+    return table
+
+
+@pytest.fixture(scope="session")
+def small_dfl():
+    """Settings under which dfl-resnet50 trains in seconds."""
+    backbone = {"backbone": "test_resnet", "backbone_weights": "random", "image_size": 32, "patch_layers": "layer2"}
+    return backbone | {"epochs": 10, "batch_size": 8, "filters_per_class": 2, "precision": "fp32", "bursts": "groups"}
+
+
+@pytest.fixture(scope="session")
+def tuned(swatches, boxed, small_dfl, tmp_path_factory):
+    out = tmp_path_factory.mktemp("tuned") / "model"
+    return fieldmark.train(boxed, embeddings=swatches.embeddings, recipe="dfl-resnet50", out=out, settings=small_dfl)
