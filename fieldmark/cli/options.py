@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fieldmark.data.errors import InputError
+from fieldmark.data.files import existing
 
 _KNOWLEDGE = "Knowledge"
 
@@ -22,10 +23,14 @@ class Summary(StrEnum):
     JSON = "json"
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
+# A path that is missing is told here, before the command spends seconds on its imports.
+Model = Annotated[Path, Argument(metavar="MODEL", callback=existing, help="A folder that `train` wrote.")]
 Source = Annotated[Path, Argument(metavar="EMBEDDINGS|MODEL", help="An embeddings file, or a model.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="Class folders, a table of paths and labels, CUB, Cars or Aircraft.")
+    Path,
+    Argument(
+        metavar="DATA", callback=existing, help="Class folders, a table of paths and labels, CUB, Cars or Aircraft."
+    ),
 ]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.cache import CacheReport
     from fieldmark.pipelines.neighbours import Neighbour
     from fieldmark.pipelines.question import Answer
-    from fieldmark.pipelines.train import TrainReport
+    from fieldmark.pipelines.training_run import TrainReport
     from fieldmark.vision.explanation import Explanation
 
 _HEADLINES = {

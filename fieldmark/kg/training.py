@@ -1,5 +1,6 @@
 """Training TransR: blocks of one relation, shared negatives, and updates to the touched rows only."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +11,9 @@ from torch import Tensor
 from fieldmark.data.errors import InputError
 from fieldmark.data.progress import track
 from fieldmark.kg.batches import PADDING, relation_blocks
-from fieldmark.kg.transr import GroupedTransR, clamp_length, negative_squared_distances
+from fieldmark.kg.transr import GroupedTransR, clamp_length
 
 BLOCK_SIZE = 64
-RANDOM_NEGATIVES = 16
 _EXCLUDED = -1e4
 
 
@@ -46,7 +46,8 @@ def fit_transr(
     weights: Sequence[float] | np.ndarray | Tensor | None = None,
     batch_size: int = 1024,
     learning_rate: float = 0.5,
-    sharpness: float = 8.0,
+    sharpness: float | None = None,
+    negatives: int | None = None,
     device: str | torch.device = "cpu",
 ) -> GroupedTransR:
     """Train TransR, and return it as a pykeen model.
@@ -56,11 +57,14 @@ def fit_transr(
 
     Args:
         weights: how much each row of `triples.mapped_triples` counts.
-        sharpness: the factor on scores in the softmax.
+        sharpness: the factor on scores in the softmax. By default it grows with the graph, from 8.
+        negatives: the random entities in each batch. By default they grow with the graph, from 16 to 128.
     """
     strengths = torch.ones(triples.num_triples) if weights is None else torch.as_tensor(weights).float()
     if strengths.shape != (triples.num_triples,) or not (strengths.isfinite() & (strengths >= 0)).all():
         raise InputError(f"weights: expected {triples.num_triples} numbers of 0 or more, one per triple.")
+    sharpness = sharpness or max(8, 1.2 * math.log(triples.num_entities))
+    negatives = negatives or min(128, max(16, triples.num_entities // 128))
     with torch.random.fork_rng(devices=[]):
         model = GroupedTransR(triples_factory=triples, dim=dim, seed=seed).to(device)
     entities, translations, matrices = model.tables()
@@ -76,36 +80,47 @@ def fit_transr(
     for _ in track(range(epochs), "TransR", unit="epochs"):
         for blocks in relation_blocks(relations, batch_size=batch_size, block_size=BLOCK_SIZE, rng=rng):
             index = torch.from_numpy(blocks).to(device)
-            strangers = torch.from_numpy(rng.integers(len(entities), size=(len(blocks), RANDOM_NEGATIVES)))
+            strangers = torch.from_numpy(rng.integers(len(entities), size=negatives)).to(device)
             # Padding repeats its block's first triple, with no weight.
             batch = mapped[torch.where(index == PADDING, index[:, :1], index)]  # (blocks, width, 3)
-            ends = torch.cat([batch[..., 0], strangers.to(device), batch[..., 2]], dim=1)
-            rows = (ends.flatten(), batch[:, 0, 1], batch[:, 0, 1])
+            ends = torch.stack([batch[..., 0], batch[..., 2]], dim=1)  # (blocks, 2, width)
+            rows = (torch.cat([ends.flatten(), strangers]), batch[:, 0, 1], batch[:, 0, 1])
             taken = [optimiser.take(row) for optimiser, row in zip(optimisers, rows, strict=True)]
-            projected = clamp_length(taken[0].unflatten(0, ends.shape) @ taken[2])
-            loss = _loss(projected, taken[1][:, None], ends, strengths[index] * (index != PADDING), sharpness)
+            own, shared = taken[0].split([ends.numel(), negatives])
+            projected = clamp_length(own.view(len(ends), -1, dim) @ taken[2]).view(*ends.shape, dim)
+            scores = _scores(projected, clamp_length(shared @ taken[2]), taken[1], sharpness)
+            loss = _loss(scores, ends, strangers, strengths[index] * (index != PADDING))
             for optimiser, row, gradient in zip(optimisers, rows, torch.autograd.grad(loss, taken), strict=True):
                 optimiser.step(row, gradient)
     return model.eval()
 
 
-def _loss(projected: Tensor, translation: Tensor, ends: Tensor, weights: Tensor, sharpness: float) -> Tensor:
-    """Sum the weighted cross-entropy of both ends of each triple.
+def _scores(ends: Tensor, strangers: Tensor, translations: Tensor, sharpness: float) -> Tensor:
+    """Score the candidates for each triple's head and tail, up to a constant that no softmax sees.
 
     Args:
-        projected: (blocks, heads + random entities + tails, D), in the block's relation space.
-        ends: the entity behind each of those.
-        weights: (blocks, width).
+        ends: (blocks, 2, width, D) heads and tails, in the block's relation space.
+        strangers: (blocks, negatives, D), likewise.
+
+    Returns:
+        (blocks, 2, width, width + negatives), in which a triple's own end is on the diagonal.
     """
-    width = weights.shape[1]
-    heads, strangers, tails = projected.split([width, ends.shape[1] - 2 * width, width], dim=1)
-    head_ids, stranger_ids, tail_ids = ends.split([width, strangers.shape[1], width], dim=1)
-    points = torch.stack([heads + translation, tails - translation])
-    candidates = torch.stack([torch.cat([tails, strangers], 1), torch.cat([heads, strangers], 1)])
-    ids = torch.stack([torch.cat([tail_ids, stranger_ids], 1), torch.cat([head_ids, stranger_ids], 1)])
-    scores = sharpness * negative_squared_distances(points, candidates)  # (2, blocks, width, candidates)
+    heads, tails = ends.unbind(1)
+    points = torch.stack([tails - translations[:, None], heads + translations[:, None]], dim=1)
+    candidates = torch.cat([ends, strangers[:, None].expand(-1, 2, -1, -1)], dim=2)
+    # −‖p − c‖² = 2 p · c − ‖c‖² − ‖p‖², and the last is that constant.
+    lengths = candidates.square().sum(dim=-1).flatten(0, 1)[:, None]
+    scores = torch.baddbmm(
+        lengths, points.flatten(0, 1), candidates.flatten(0, 1).mT, beta=-sharpness, alpha=2 * sharpness
+    )
+    return scores.unflatten(0, (-1, 2))
+
+
+def _loss(scores: Tensor, ends: Tensor, strangers: Tensor, weights: Tensor) -> Tensor:
+    """Sum the cross-entropy of both ends of each triple, with (blocks, width) weights."""
+    candidates = torch.cat([ends, strangers.expand(*ends.shape[:2], -1)], dim=2)
     # A second copy of the right answer is no rival to it.
-    copies = ids[..., :width, None] == ids[..., None, :]
+    copies = ends[..., None].int() == candidates[..., None, :].int()
     copies.diagonal(dim1=-2, dim2=-1).fill_(False)
-    right = scores.masked_fill(copies, _EXCLUDED).log_softmax(dim=-1).diagonal(dim1=-2, dim2=-1)
-    return -(right * weights).sum()
+    right = (scores + copies * _EXCLUDED).log_softmax(dim=-1).diagonal(dim1=-2, dim2=-1)
+    return -(right * weights[:, None]).sum()

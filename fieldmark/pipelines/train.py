@@ -1,47 +1,22 @@
 """`train`: photos and class embeddings to a model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-
-from fieldmark import __version__
 from fieldmark.data.class_lists import ClassList, read_class_list
 from fieldmark.data.datasets import read_dataset
-from fieldmark.data.errors import InputError, listing
+from fieldmark.data.errors import InputError
 from fieldmark.data.files import PathLike
 from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.names import Names
-from fieldmark.data.photos import Unreadable
 from fieldmark.data.priors import log_prior
-from fieldmark.data.progress import log
-from fieldmark.pipelines.fine_tuning import tune
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.training_classes import choose_samples, join_classes, model_classes, read_spaces, should_crop
-from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.exemplars import training_exemplars
-from fieldmark.vision.fitting import Estimate, SpaceReport, fit_head
-from fieldmark.vision.hardware import pick_device
-from fieldmark.vision.model import Eye, Model
-from fieldmark.vision.quantising import int8_graph
 from fieldmark.vision.recipe import read_recipe
-from fieldmark.vision.team import joining
-from fieldmark.vision.workshop import Workshop
 
-
-@dataclass(frozen=True)
-class TrainReport:
-    out: Path
-    photo_counts: dict[str, int]  # For every class of the model. A burst counts as one.
-    photos: int
-    validation_photos: int | None  # None unless the backbone was fine-tuned.
-    encoded: int  # The photos that the cache did not hold.
-    unreadable: list[Unreadable]
-    without_knowledge: list[str]
-    held_out: Estimate | None
-    zero_shot: Estimate | None
-    spaces: dict[str, SpaceReport]
+if TYPE_CHECKING:
+    from fieldmark.pipelines.training_run import TrainReport
 
 
 def train(
@@ -60,7 +35,7 @@ def train(
     seed: int = 0,
     device: str | None = None,
     settings: Mapping[str, object] | None = None,
-) -> TrainReport:
+) -> "TrainReport":
     """Train a model on a data set's training photos, and save it in the folder `out`.
 
     Args:
@@ -89,56 +64,7 @@ def train(
     if chosen.fine_tune and chosen.held_out:
         samples += dataset.for_validation()
 
-    with joining(pick_device(device), chosen) as team:
-        encoder = Encoder.pretrained(chosen, seed=seed)
-        graph = int8_graph(encoder, chosen)
-        eye = Eye(encoder.to(team.device), chosen.precision, graph)
-        photos = LabelledPhotos.read(samples, cropped=chosen.crop_to_box == "yes")
-        with photos.features(eye, live=chosen.fine_tune) as (store, readable):
-            rows = photos.without_conflicts(readable)
-            fitted = [row for row in rows if photos.samples[row].split != "val"]
-            classes = model_classes(known, [photos.samples[row] for row in fitted])
-            usable = set(classes)
-            if left_out := [name for name in sources if name not in usable]:
-                log.warning("Left out classes that have neither photos nor knowledge: %s", listing(left_out, most=50))
-            known = known.arranged({name: name for name in classes})
-            rows = [row for row in rows if photos.samples[row].label in usable]
-            photo_set = photos.photo_set(store, rows, classes, by_similarity=chosen.bursts == "similarity")
-            workshop, validation = Workshop(store, len(classes), known.spaces, chosen, seed, team.device), None
-            if chosen.fine_tune:
-                fit, photo_set, validation = tune(workshop, photos, photo_set, known, out, team, resume)
-            else:
-                fit = fit_head(workshop, photo_set)
-            wants_patches = keep_patches and fit.head.reads_patches
-            exemplars = training_exemplars(fit.head, store, photo_set, photos.shown) if wants_patches else None
+    from fieldmark.pipelines.training_run import Plan, carry_out  # So a mistake above is told before torch loads.
 
-    known = replace(known, record=known.record | {"aliases": dict(matcher.aliases)})
-    record = {
-        "fieldmark": __version__,
-        "recipe": asdict(replace(chosen, backbone_weights=Path(chosen.backbone_weights).name)),
-        "seed": seed,
-        "shots": shots,
-        "unseen": withheld,
-        "prior": prior if prior in ("uniform", "train") else "table",
-        "curves": fit.curves,
-        "held_out": fit.held_out and asdict(fit.held_out),
-        "zero_shot": fit.zero_shot and asdict(fit.zero_shot),
-        "spaces": {name: asdict(report) for name, report in fit.spaces.items()},
-    }
-    model = Model(eye, fit.head, known, {photos.digests[row] for row in fitted}, record, exemplars)
-    fit.head.fusion.log_prior.copy_(torch.from_numpy(log_prior(prior, model.photo_counts(), matcher)))
-    if team.leads:
-        model.save(out)
-    described = set(known.described())
-    return TrainReport(
-        out=out,
-        photo_counts=model.photo_counts(),
-        photos=len(photo_set),
-        validation_photos=None if validation is None else len(validation),
-        encoded=store.encoded,
-        unreadable=photos.unreadable,
-        without_knowledge=[name for name in classes if name not in described] if embeddings else [],
-        held_out=fit.held_out,
-        zero_shot=fit.zero_shot,
-        spaces=fit.spaces,
-    )
+    plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, {"shots": shots, "unseen": withheld})
+    return carry_out(plan, out, device=device, resume=resume)

@@ -66,7 +66,7 @@ class Encoder(nn.Module):
             raise InputError(
                 f"patch_layers: {spec.backbone} has no layer '{missing[0]}'. {choose_from(missing[0], shallow)}"
             )
-        self.taps = FeatureHooks(spec.patch_layers, layers.items()) if spec.patch_layers else None
+        self.taps = FeatureHooks(spec.patch_layers, self.backbone.named_modules()) if spec.patch_layers else None
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
         self.localiser: Localiser | None = None

@@ -15,7 +15,12 @@ class _PeakResponse(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, patches: Tensor, filters: Tensor) -> Tensor:
-        peaks, winners = (patches @ filters.T).max(dim=1)  # (B, F) each
+        responses = patches @ filters.T  # (B, K, F)
+        if responses.is_cpu:  # There, this kernel is vectorised and `max` is not.
+            pooled = F.adaptive_max_pool2d(responses[:, :, None].permute(0, 3, 1, 2), 1, return_indices=True)
+            peaks, winners = (part.flatten(1) for part in pooled)
+        else:
+            peaks, winners = responses.max(dim=1)
         context.save_for_backward(patches, filters, winners)
         return peaks.to(filters.dtype)
 

@@ -24,8 +24,6 @@ def _session(graph: bytes, folder: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    # Without VNNI, the fastest int8 product overflows. This picks an exact one there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     # A graph may name files of weights. They would otherwise be sought in the working folder.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     try:

@@ -50,8 +50,7 @@ class Loop:
         model, recent = self.team.share(self.learner), []
         self.learner.train()
         for batch in track(batches, label, unit="steps", total=self.steps - self.step):
-            recent.append(self._step(model, batch))
-            self.step += 1
+            recent.append(self.advance(model, batch))
             if self.step % self.per_epoch % _STEPS_PER_REPORT == 0:
                 self.learner.eval()
                 yield self._report(recent)
@@ -59,7 +58,7 @@ class Loop:
                 recent = []
         self.learner.eval()
 
-    def _step(self, model: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
+    def advance(self, model: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
         factor = rate_factor(self.step, steps=self.steps, warmup=self.recipe.warmup_epochs * self.per_epoch)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate * group.get("lr_scale", 1) * factor
@@ -71,6 +70,7 @@ class Loop:
             torch.nn.utils.clip_grad_norm_(self.learner.parameters(), self.recipe.clip)
         self.scaler.step(self.optimiser)
         self.scaler.update()
+        self.step += 1
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _report(self, recent: list[dict[str, Tensor]]) -> dict[str, float]:

@@ -1,14 +1,15 @@
-"""A frozen transformer as an int8 ONNX graph."""
+"""A frozen DINOv2 as an int8 ONNX graph."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from fieldmark.data.cache import Shelf, digest
@@ -17,11 +18,37 @@ from fieldmark.vision.encoder import Encoder
 from fieldmark.vision.onnx_export import blank_pixels, trace
 from fieldmark.vision.recipe import Recipe
 
+_POSSIBLE = re.compile("vit_(small|base|large)_patch14(_reg4)?_dinov2")
 # Those whose accuracy in int8 has been measured. Others can have outliers that 8 bits cannot hold.
 _MEASURED = ("vit_small_patch14_reg4_dinov2.lvd142m",)
 # Raise this when a change makes the same encoder give another graph.
 _GRAPH_VERSION = 1
 _SHELF = Shelf("encoders")
+
+
+class _Product(nn.Module):
+    """x · W + b, with W transposed beforehand: the quantiser skips a matrix that is transposed in the graph."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, factors: Tensor | float = 1) -> None:
+        super().__init__()
+        self.matrix, self.bias = nn.Parameter((weight.T * factors).contiguous()), nn.Parameter(bias * factors)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs @ self.matrix + self.bias
+
+
+class _Attention(nn.Module):
+    """timm's attention as ONNX's own operator, which splits the heads without copying them."""
+
+    def __init__(self, attention: Any, factors: Tensor) -> None:
+        super().__init__()
+        self.heads = attention.num_heads
+        self.parts = nn.ModuleList(map(_Product, attention.qkv.weight.chunk(3), attention.qkv.bias.chunk(3)))
+        self.out = _Product(attention.proj.weight, attention.proj.bias, factors)
+
+    def forward(self, tokens: Tensor, **_: object) -> Tensor:
+        query, key, value = (part(tokens) for part in self.parts)
+        return self.out(torch.onnx.ops.attention(query, key, value, q_num_heads=self.heads, kv_num_heads=self.heads)[0])
 
 
 class _TokensApart(nn.Module):
@@ -32,31 +59,25 @@ class _TokensApart(nn.Module):
 
     def __init__(self, layer: nn.Module, prefix: int) -> None:
         super().__init__()
-        self.layer, self.starts = layer, sorted({1, max(1, prefix)})
-        for name, child in layer.named_children():
-            if isinstance(child, nn.Linear):
-                setattr(layer, name, _Product(child))
+        self.layer, self.starts = layer, sorted({1, prefix})
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.cat([self.layer(part) for part in tokens.tensor_split(self.starts, dim=1)], dim=1)
 
 
-class _Product(nn.Module):
-    """A linear layer with its matrix transposed beforehand. The quantiser skips one that is transposed in the graph."""
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.matrix, self.bias = nn.Parameter(linear.weight.T.contiguous()), linear.bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return inputs @ self.matrix if self.bias is None else inputs @ self.matrix + self.bias
+def _rearrange(block: Any, prefix: int) -> None:
+    """Change a block, though not what it computes. Its layer scales move into the matrices before them."""
+    mlp = block.mlp
+    mlp.fc1, mlp.fc2 = _Product(mlp.fc1.weight, mlp.fc1.bias), _Product(mlp.fc2.weight, mlp.fc2.bias, block.ls2.gamma)
+    block.attn, block.mlp = _Attention(block.attn, block.ls1.gamma), _TokensApart(mlp, prefix)
+    block.ls1 = block.ls2 = nn.Identity()
 
 
 def int8_graph(encoder: Encoder, recipe: Recipe) -> bytes | None:
     """Give the graph from one photo's pixels to its vector, places and patches, if the recipe wants one."""
-    is_possible = isinstance(encoder.backbone, VisionTransformer) and recipe.patches_kept and not recipe.fine_tune
+    is_possible = _POSSIBLE.match(recipe.backbone) and recipe.patches_kept and not recipe.fine_tune
     if recipe.precision == "int8" and not is_possible:
-        raise InputError("precision=int8 is for a frozen vision transformer with patches_kept above 0. Choose another.")
+        raise InputError("precision=int8 is for a frozen DINOv2-S, -B or -L with patches_kept above 0. Choose another.")
     is_measured = recipe.backbone in _MEASURED
     if not is_possible or not (recipe.precision == "int8" or (recipe.precision == "auto" and is_measured)):
         return None
@@ -72,13 +93,13 @@ def _quantise(encoder: Encoder) -> bytes:
     from onnxruntime.quantization import quantize_dynamic  # Slow to import.
 
     for block in encoder.backbone.blocks:
-        block.mlp = _TokensApart(block.mlp, encoder.backbone.num_prefix_tokens)
+        _rearrange(block, encoder.backbone.num_prefix_tokens)
 
     def encode(pixels: Tensor) -> Sequence[Tensor]:
         encoded = encoder(pixels.float())
         return encoded.vectors, encoded.places, *encoded.patches
 
-    graph = trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"])
+    graph = trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=23)
     del graph.graph.value_info[:]  # The quantiser infers shapes anew, and trips over the exporter's.
     quiet = logging.NullHandler()  # With no handler, its advice to the root logger would install one on stderr.
     logging.root.addHandler(quiet)

@@ -27,14 +27,14 @@ def weights(model, part="encoder"):
 
 
 def fail_at(monkeypatch, step, error):
-    real = Loop._step
+    real = Loop.advance
 
     def failing(loop, *given):
         if loop.step == step:
             raise error
         return real(loop, *given)
 
-    monkeypatch.setattr(Loop, "_step", failing)
+    monkeypatch.setattr(Loop, "advance", failing)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -119,4 +119,6 @@ def test_two_processes_match_one(boxed, small_dfl, tmp_path):
     one = fieldmark.train(boxed, recipe="dfl-resnet50", out=tmp_path / "one", settings=settings, device="cpu").out
     torch.testing.assert_close(weights(tmp_path / "two"), weights(one), atol=1e-4, rtol=0)
     for name in ("banks.0.filters", "global_stream.weight"):
-        torch.testing.assert_close(weights(tmp_path / "two", "head")[name], weights(one, "head")[name], atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            weights(tmp_path / "two", "head")[name], weights(one, "head")[name], atol=1e-4, rtol=0
+        )

@@ -96,7 +96,7 @@ def test_alexnet_reads_torchvisions_weights_and_no_others(tmp_path):
         ("default", {"localiser": "boxes"}, "for fine-tuning"),
         ("default", {"test_streams": "global"}, "fusion=sum"),
         ("dfl-resnet50", {"backbone": "test_resnet", "patch_layers": "layer9"}, "no layer 'layer9'"),
-        ("dfl-resnet50", {"backbone": "test_resnet", "precision": "int8"}, "frozen vision transformer"),
+        ("dfl-resnet50", {"backbone": "test_resnet", "precision": "int8"}, "frozen DINOv2"),
         ("dfl-vgg16", {"image_size": 16, "dense_layers": False}, "larger image_size"),
         ("dfl-resnet50", {"crop_to_box": "yes"}, "has no boxes"),
     ],

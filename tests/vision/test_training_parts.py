@@ -10,8 +10,8 @@ from fieldmark import InputError
 from fieldmark.data.embeddings import Space
 from fieldmark.vision.bursts import find_bursts
 from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.features import PhotoFeatures
 from fieldmark.vision.feature_store import scratch_store
+from fieldmark.vision.features import PhotoFeatures
 from fieldmark.vision.hardware import pick_device, pick_precision
 from fieldmark.vision.losses import Batch, Learner
 from fieldmark.vision.photo_set import PhotoSet
