@@ -68,7 +68,9 @@ FULL_SIZE_ONLY = {
 def with_boxes(data, cub, table):
     """List a part of CUB, such as birds20, with the boxes from CUB's own label files."""
     regions = {sample.path.name: sample.region for sample in read_dataset(cub, Names()).samples}
-    rows = [(s.path.absolute(), s.label, s.split, *regions[s.path.name].box) for s in read_dataset(data, Names()).samples]
+    rows = [
+        (s.path.absolute(), s.label, s.split, *regions[s.path.name].box) for s in read_dataset(data, Names()).samples
+    ]
     table.write_text("".join(map(csv_line, [("path", "label", "split", "xmin", "ymin", "xmax", "ymax"), *rows])))
     return table
 

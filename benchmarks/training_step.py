@@ -102,7 +102,9 @@ def main():
     print(f"{hardware()}; on {device}")
     with tempfile.TemporaryDirectory() as work:
         photo = Path(work) / "photo.jpg"
-        Image.fromarray(np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype="u1")).resize((500, 375)).save(photo)
+        Image.fromarray(np.random.default_rng(0).integers(256, size=(60, 80, 3), dtype="u1")).resize((500, 375)).save(
+            photo
+        )
         for name in given.recipes:
             recipe = read_recipe(name, changes)
             vectors, gradients = agreement(recipe, photo, device)

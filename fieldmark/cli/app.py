@@ -54,12 +54,15 @@ def build_embeddings(
     out: Annotated[Path, Option(metavar="FILE.safetensors", help="The file to save the embeddings in.")],
     attributes: opt.Attributes = None,
     triples: opt.Triples = None,
+    sparql: opt.Sparql = None,
     articles: opt.Articles = None,
+    wikipedia: opt.Wikipedia = None,
     corpus: opt.Corpus = None,
     vectors: opt.WordVectors = None,
     class_vectors: opt.ClassVectors = None,
     classes: opt.Classes = None,
     names: opt.Names = None,
+    save_knowledge: Annotated[Path | None, Option(metavar="DIR", help="Save what was fetched as plain files.")] = None,
     dim: Annotated[int, Option(metavar="N", help="The size of the TransR and Word2Vec vectors.")] = 120,
     seed: opt.Seed = 0,
     device: opt.Device = None,
@@ -71,12 +74,15 @@ def build_embeddings(
         out=out,
         attributes=attributes,
         triples=triples,
+        sparql=sparql,
         articles=articles,
+        wikipedia=wikipedia,
         corpus=corpus,
         vectors=vectors,
         class_vectors=own,
         classes=classes,
         names=names,
+        save_knowledge=save_knowledge,
         dim=dim,
         seed=seed,
         device=device,
@@ -179,7 +185,9 @@ def add_classes(
     photos: Annotated[Path | None, Option(metavar="FOLDER", help="A folder of class folders.")] = None,
     attributes: opt.Attributes = None,
     triples: opt.Triples = None,
+    sparql: opt.Sparql = None,
     articles: opt.Articles = None,
+    wikipedia: opt.Wikipedia = None,
     class_vectors: opt.ClassVectors = None,
     classes: opt.Classes = None,
     names: opt.Names = None,
@@ -194,7 +202,9 @@ def add_classes(
         photos=photos,
         attributes=attributes,
         triples=triples,
+        sparql=sparql,
         articles=articles,
+        wikipedia=wikipedia,
         class_vectors=own,
         classes=classes,
         names=names,
@@ -311,7 +321,9 @@ def main() -> None:
     # By default torch's idle threads spin for so long that another busy program slows small steps thirtyfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     log = logging.getLogger("fieldmark")
-    log.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(printing.PlainFormatter())
+    log.addHandler(handler)
     log.setLevel(logging.INFO if _leads() else logging.ERROR)
     log.propagate = False
     # A file name that the terminal's encoding lacks must not cost the rest of the answers.

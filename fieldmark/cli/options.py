@@ -43,9 +43,15 @@ Triples = Annotated[
     Option(metavar="FILE", help="TSV, N-Triples, Turtle or RDF/XML. Repeats.", rich_help_panel=_KNOWLEDGE),
 ]
 Articles = Annotated[Path | None, Option(metavar="FOLDER", help="A text file per class.", rich_help_panel=_KNOWLEDGE)]
+Sparql = Annotated[
+    str | None, Option(metavar="NAME|URL", help="Ask dbpedia, wikidata or an endpoint.", rich_help_panel=_KNOWLEDGE)
+]
+Wikipedia = Annotated[
+    str | None, Option(metavar="LANGUAGE|URL", help="Fetch articles from en, de or a wiki.", rich_help_panel=_KNOWLEDGE)
+]
 Corpus = Annotated[
     list[Path] | None,
-    Option(metavar="FILE|FOLDER", help="General text to pre-train Word2Vec on.", rich_help_panel=_KNOWLEDGE),
+    Option(metavar="FILE|FOLDER", help="Text or dumps to pre-train Word2Vec on.", rich_help_panel=_KNOWLEDGE),
 ]
 WordVectors = Annotated[
     Path | None, Option(metavar="FILE", help="Word vectors to start Word2Vec from.", rich_help_panel=_KNOWLEDGE)

@@ -1,6 +1,7 @@
 """Results as people and scripts read them."""
 
 import json
+import logging
 import re
 import sys
 from collections import defaultdict
@@ -39,6 +40,11 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
+class PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
+
+
 def say(text: str = "") -> None:
     print(plain(text), flush=True)
 
@@ -74,6 +80,8 @@ def built(report: "BuildReport") -> None:
         if source.missing:
             is_fewer = len(source.covered) < len(source.missing)
             say("  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing)))
+        if sizes := sorted(filter(None, source.triples.values())):
+            say(f"  Triples of a class: {sizes[0]:,} to {sizes[-1]:,}, with a median of {sizes[len(sizes) // 2]:,}")
         alike = defaultdict(list)
         for header, column in source.columns.items():
             alike[column.describe()].append(
@@ -84,6 +92,13 @@ def built(report: "BuildReport") -> None:
     rows = ((name, space.vectors.shape[1], int(space.covered.sum())) for name, space in embeddings.spaces.items())
     table(["Space", "Size", "Classes"], rows)
     say()
+    if links := report.link_prediction:
+        say(
+            f"TransR on {links['triples']:,} held-out triples, among {links['entities']:,} entities: filtered "
+            f"Hits@1 {links['hits@1']}, Hits@10 {links['hits@10']}, MRR {links['mrr']}"
+        )
+    if report.matches:
+        say(f"Matches: {report.matches}. To fill in or correct any, edit it and pass it as --names.")
     for stage, seconds in report.stages.items():
         say(
             f"{stage.capitalize()}: "

@@ -21,7 +21,7 @@ from fieldmark.data.files import replacing
 Arrays = dict[str, np.ndarray]
 
 DEFAULT_LIMIT_GB = 20.0
-SHELVES = ("photos", "encoders", "spaces", "words", "downloads")
+SHELVES = ("photos", "encoders", "spaces", "words", "dumps", "downloads")
 
 
 def digest(*parts: object) -> str:

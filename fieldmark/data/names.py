@@ -27,10 +27,14 @@ _WITH_AUTHORITY = re.compile(
 )
 
 
+def without_numbering(name: str) -> str:
+    return _NUMBERING.sub("", unicodedata.normalize("NFKC", name).strip())
+
+
 @lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
     """Reduce a name to what identifies it: `001.Black_footed_Albatross` to `black footed albatross`."""
-    text = _NUMBERING.sub("", unicodedata.normalize("NFKC", name).strip())
+    text = without_numbering(name)
     text = re.sub("['’ʼ\u200b\ufeff]", "", unicodedata.normalize("NFKC", text.casefold()))
     spaced = "".join(" " if unicodedata.category(char)[0] == "P" and char != "#" else char for char in text)
     return " ".join(spaced.split()) or name.strip()
@@ -63,6 +67,7 @@ class Names:
     """Matches names by `name_key`, and through the other names that the user gave."""
 
     aliases: Mapping[str, str] = field(default_factory=dict)
+    others: Mapping[str, list[str]] = field(default_factory=dict)  # By class key, as the table spells them.
 
     @classmethod
     def read(cls, path: PathLike | None, record: Mapping[str, Any] | None = None) -> "Names":
@@ -71,20 +76,24 @@ class Names:
         if path and not rows:
             raise InputError(f"{path}: found no other names. Write rows of: class,other name")
         aliases: dict[str, str] = {}
+        others: dict[str, list[str]] = {}
         for row in rows:
             keys = [name_key(local_name(cell)) for cell in row.cells if cell]
+            others.setdefault(keys[0], []).extend(filter(None, row.cells[1:]))
             for key in keys:
                 if aliases.setdefault(key, keys[0]) != keys[0]:
                     raise InputError(
                         f"{path}:{row.line}: '{key}' names both '{aliases[key]}' and '{keys[0]}'. "
                         "Keep it in one class's row."
                     )
-        return cls(aliases).over((record or {}).get("aliases", {}))
+        return cls(aliases, others).over((record or {}).get("aliases", {}))
 
     def over(self, earlier: Mapping[str, str]) -> "Names":
         """Add the aliases that were saved with embeddings or a model, joining groups that share a name."""
         renamed = {first: self.aliases[key] for key, first in earlier.items() if key in self.aliases}
-        return Names({key: renamed.get(first, first) for key, first in earlier.items()} | dict(self.aliases))
+        return Names(
+            {key: renamed.get(first, first) for key, first in earlier.items()} | dict(self.aliases), self.others
+        )
 
     def key(self, name: str) -> str:
         key = name_key(name)

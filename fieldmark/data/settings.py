@@ -25,6 +25,11 @@ def choice(*options: str) -> Any:
     return field(default=options[0], metadata={"options": options})
 
 
+def names_in(text: str) -> list[str]:
+    """Read a setting that lists names between commas."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def override(settings: Settings, changes: Mapping[str, object], *, where: object = "settings") -> Settings:
     """Apply changes, given as text or as values. All the mistakes among them are reported at once."""
     known = {setting.name: setting for setting in fields(settings)}

@@ -38,6 +38,16 @@ def entity_of(fact: Fact) -> str:
     return fact.value if fact.value.startswith(CLASS_MARK) else value_key(fact.value)
 
 
+def as_printed(graph: Graph) -> Graph:
+    """State attributes as T-CNN does: under one relation, and true or false. The threshold of a half is ours."""
+
+    def printed(fact: Fact) -> Fact:
+        return Fact("has property of", entity_of(fact)) if fact.graded else fact._replace(strength=1)
+
+    facts = {key: [printed(fact) for fact in stated if fact.strength >= 0.5] for key, stated in graph.facts.items()}
+    return Graph(facts, graph.background)
+
+
 def merge(tables: Iterable[Mapping[str, Sequence[Fact]]], triples: Iterable[Triple]) -> Graph:
     """Join facts by class key with triples in which classes are already marked.
 

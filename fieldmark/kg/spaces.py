@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fieldmark.data.cache import Arrays, cache_folder
 from fieldmark.data.embeddings import Space
 from fieldmark.data.facts import Fact
 from fieldmark.kg.fact_matrix import FactColumns
-from fieldmark.kg.graph import CLASS_MARK, Graph
+from fieldmark.kg.graph import CLASS_MARK, Graph, as_printed
 
 SPACES = ("transr", "attributes", "categories")
 _TRIPLES_TO_SEE = 1_500_000
@@ -18,18 +19,30 @@ _RIDGE = 0.02
 Facts = Sequence[Sequence[Fact]]
 
 
-def fit_spaces(graph: Graph, *, dim: int, epochs: int, seed: int, device: str) -> dict[str, Space]:
-    """Give spaces with a row per class of `graph.facts`. With `epochs` at 0, the graph's size decides."""
+class Fitted(NamedTuple):
+    spaces: dict[str, Space]
+    link_prediction: dict[str, Any] | None  # None where the graph has too few triples to spare.
+
+
+def fit_spaces(graph: Graph, *, dim: int, epochs: int, seed: int, device: str, printed: bool = False) -> Fitted:
+    """Give spaces with a row per class of `graph.facts`. With `epochs` at 0, the graph's size decides.
+
+    Args:
+        printed: give T-CNN's one space, in which a class is its entity as trained, and cannot be placed later.
+    """
+    graph = as_printed(graph) if printed else graph
     facts = list(graph.facts.values())
-    placements = {}
+    placements, links = {}, None
     if graph.triples:
-        entities = _transr_entities(graph, dim=dim, epochs=epochs, seed=seed, device=device)
+        entities, links = _transr_entities(graph, dim=dim, epochs=epochs, seed=seed, device=device)
+        if printed:
+            return Fitted({"transr": Space.of(entities * np.array([[bool(stated)] for stated in facts]))}, links)
         placements["transr"] = _regress(facts, entities)
     for name, graded in (("attributes", True), ("categories", False)):
         columns = FactColumns.of([[fact for fact in stated if fact.graded == graded] for stated in facts])
         if columns.statements:
             placements[name] = columns.to_arrays()
-    return place_classes(facts, placements)
+    return Fitted(place_classes(facts, placements), links)
 
 
 def place_classes(facts: Facts, placements: Mapping[str, Arrays]) -> dict[str, Space]:
@@ -65,13 +78,16 @@ def _regress(facts: Facts, entities: np.ndarray) -> Arrays:
     return columns.to_arrays() | {"centre": centre, "effects": effects.astype(np.float32)}
 
 
-def _transr_entities(graph: Graph, *, dim: int, epochs: int, seed: int, device: str) -> np.ndarray:
-    """Train TransR on the whole graph, and give each class's entity vector."""
+def _transr_entities(
+    graph: Graph, *, dim: int, epochs: int, seed: int, device: str
+) -> tuple[np.ndarray, dict[str, Any] | None]:
+    """Train TransR on all but a few triples. Give each class's entity vector, and how well those few are ranked."""
     # pykeen takes seconds to import, which a cached run or a class added later should not pay.
     os.environ.setdefault("PYKEEN_HOME", str(cache_folder() / "pykeen"))  # It makes folders on import.
     import torch
     from pykeen.triples import TriplesFactory
 
+    from fieldmark.kg.link_prediction import hold_out, link_prediction
     from fieldmark.kg.training import fit_transr
 
     triples, classes = graph.triples, [CLASS_MARK + key for key in graph.facts]
@@ -79,12 +95,15 @@ def _transr_entities(graph: Graph, *, dim: int, epochs: int, seed: int, device: 
     entity_ids = {label: number for number, label in enumerate(labels)}
     relation_ids = {label: number for number, label in enumerate(sorted({triple.relation for triple in triples}))}
     mapped = torch.tensor([(entity_ids[t.head], relation_ids[t.relation], entity_ids[t.tail]) for t in triples])
+    strengths = torch.tensor([triple.strength for triple in triples])
+    held = hold_out(mapped, strengths >= 0.5, seed)
     model = fit_transr(
         TriplesFactory(mapped, entity_to_id=entity_ids, relation_to_id=relation_ids),
         dim=dim,
         epochs=epochs or int(np.clip(_TRIPLES_TO_SEE // len(triples), 10, 100)),
         seed=seed,
-        weights=[triple.strength for triple in triples],
+        weights=strengths * ~held,
         device=device,
     )
-    return model.tables()[0][[entity_ids[label] for label in classes]].detach().cpu().numpy()
+    entities = model.tables()[0][[entity_ids[label] for label in classes]].detach().cpu().numpy()
+    return entities, link_prediction(model, mapped[held], mapped) if held.any() else None

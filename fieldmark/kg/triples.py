@@ -12,6 +12,7 @@ from fieldmark.data.grid import Row, read_rows
 from fieldmark.data.names import local_name, name_key
 from fieldmark.data.quantities import read_quantity
 
+BASE_IRI = "http://fieldmark.invalid/"
 RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
 _HEAD_HEADERS = {"head", "subject", "source", "class", "species", "entity", "s", "h"}
 _RELATION_HEADERS = {"relation", "predicate", "property", "attribute", "p", "r"}
@@ -62,8 +63,17 @@ def _rows(path: Path) -> list[Row]:
     lines = [] if content_suffix(path) == ".xlsx" else read_lines(path)
     if not any("\t" in line for _, line in lines):
         return read_rows(path)
+    return [Row(number, tab_separated(line)) for number, line in lines]
+
+
+def tab_separated(line: str) -> list[str]:
     # Not CSV's quoting, in which the lone quote of `17" wheels` would swallow the lines after it.
-    return [Row(number, [_unquote(cell) for cell in line.rstrip().lstrip(" ").split("\t")]) for number, line in lines]
+    return [_unquote(cell) for cell in line.rstrip().lstrip(" ").split("\t")]
+
+
+def tab_line(triple: Triple) -> str:
+    """Write a triple so that `tab_separated` reads it back, and not as a comment."""
+    return "\t".join('"' + cell.replace('"', '""') + '"' if cell[0] in '"#' else cell for cell in triple[:3]) + "\n"
 
 
 def _unquote(cell: str) -> str:

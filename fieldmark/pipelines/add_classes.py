@@ -16,20 +16,16 @@ from fieldmark.data.names import Names, misspelt_pairs, near_pairs, unmatched_er
 from fieldmark.data.photos import Unreadable
 from fieldmark.data.priors import log_prior
 from fieldmark.data.progress import log
-from fieldmark.data.settings import choice, override
+from fieldmark.data.settings import override
 from fieldmark.kg import spaces as graph_spaces
 from fieldmark.kg.columns import Column
 from fieldmark.pipelines.knowledge import Knowledge, Paths, as_paths, read_knowledge
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.query import load
+from fieldmark.pipelines.source_settings import Services, SourceSettings
 from fieldmark.text import spaces as text_spaces
 from fieldmark.vision.growing import grow_head
 from fieldmark.vision.model import Model
-
-
-@dataclass(frozen=True)
-class AddSettings:
-    unmatched: str = choice("stop", "keep")
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,9 @@ def add_classes(
     photos: PathLike | None = None,
     attributes: Paths | None = None,
     triples: Paths | None = None,
+    sparql: str | None = None,
     articles: PathLike | None = None,
+    wikipedia: str | None = None,
     class_vectors: Mapping[str, PathLike] | None = None,
     classes: Paths | None = None,
     names: PathLike | None = None,
@@ -61,36 +59,35 @@ def add_classes(
         photos: a folder of class folders.
         classes: the classes to take from the knowledge, if not all its rows and articles.
     """
-    keep_unmatched = override(AddSettings(), settings or {}).unmatched == "keep"
-    out = Path(out)
+    chosen, out = override(SourceSettings(), settings or {}), Path(out)
+    services = Services.of(sparql, wikipedia, out, None)
     if out.resolve() == Path(model).resolve():
         raise InputError(f"{out}: is the model itself, which stays as it is. Choose another --out.")
     check_model_output(out)
-    if not (photos or attributes or triples or articles or class_vectors):
-        raise InputError(
-            "There is nothing to add. Pass --photos, --attributes, --triples, --articles or --class-vectors."
-        )
+    if not (photos or attributes or triples or articles or class_vectors or services):
+        raise InputError("There is nothing to add. Pass --photos, or knowledge such as --attributes or --articles.")
     classifier = load(model, device=device)
     old, matcher = classifier.model, classifier.names(names)
     dataset = _read_photos(photos, old.classes, matcher)
     embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
     listed = [set(dataset.classes)]
-    if attributes or triples or articles or class_vectors:
-        only_triples = not (classes or attributes or articles or class_vectors)
+    if attributes or triples or articles or class_vectors or services:
+        names_no_classes = not (classes or attributes or articles or class_vectors)
         knowledge = read_knowledge(
             attributes=attributes,
             triples=triples,
             articles=articles,
             class_vectors=class_vectors or {},
             names=matcher,
-            classes=dataset.classes if only_triples else read_classes(as_paths(classes), matcher),
+            classes=dataset.classes if names_no_classes else read_classes(as_paths(classes), matcher),
             known_classes=embeddings.classes,
             known_columns=[Column(**c | {"knots": tuple(c["knots"])}) for c in embeddings.record.get("columns", [])],
-            keep_unmatched=keep_unmatched,
+            settings=chosen,
+            services=services,
         )
         embeddings = _place(embeddings, knowledge, matcher)
         listed += [set(source.covered) for source in knowledge.sources]
-    if not keep_unmatched:
+    if chosen.unmatched == "stop":
         _check_leftovers(old.classes, dataset.classes, embeddings, listed)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
@@ -127,7 +124,7 @@ def _place(embeddings: Embeddings, knowledge: Knowledge, names: Names) -> Embedd
     grown = embeddings.arranged({name: name for name in [*embeddings.classes, *knowledge.classes.values()]})
 
     def placements(kinds: Sequence[str]) -> dict[str, dict[str, np.ndarray]]:
-        return {name: space.placement for name, space in grown.spaces.items() if name in kinds}
+        return {name: space.placement for name, space in grown.spaces.items() if name in kinds and space.placement}
 
     facts, articles = knowledge.graph.facts, knowledge.articles
     parts = []

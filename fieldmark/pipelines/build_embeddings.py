@@ -1,14 +1,17 @@
 """`build-embeddings`: knowledge to one file of class vectors."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fieldmark import __version__
 from fieldmark.data.cache import Arrays, Shelf, digest, trim
 from fieldmark.data.datasets import read_classes
-from fieldmark.data.embeddings import FORMAT, Embeddings, Space
+from fieldmark.data.embeddings import FORMAT, Embeddings, Space, pack, unpack
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import PathLike, check_output, existing, file_digest, replacing, walk
 from fieldmark.data.names import Names
@@ -16,21 +19,24 @@ from fieldmark.data.progress import log
 from fieldmark.data.settings import choice, number, override
 from fieldmark.kg import spaces as graph_spaces
 from fieldmark.pipelines.knowledge import Knowledge, Paths, Source, as_paths, read_knowledge
+from fieldmark.pipelines.source_settings import Services, SourceSettings
 from fieldmark.text import spaces as text_spaces
 
 # Raise this when a change makes the same inputs give other vectors.
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
+_TRIPLES_FOR_A_GPU = 1_000_000
 
 
 @dataclass(frozen=True)
-class BuildSettings:
+class BuildSettings(SourceSettings):
     """docs/settings.md explains each of these."""
 
     dim: int = number(120, least=2, most=1024)
     seed: int = number(0, least=0, most=2**32 - 1)
     transr_epochs: int = number(0, least=0)
     word2vec_epochs: int = number(0, least=0)
-    unmatched: str = choice("stop", "keep")
+    corpus_workers: int = number(1, least=1, most=256)
+    preset: str = choice("default", "printed")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class BuildReport:
     embeddings: Embeddings
     sources: list[Source]
     stages: dict[str, float | None]  # Seconds of training, or None for a stage that came from the cache.
+    link_prediction: dict[str, Any] | None
+    matches: Path | None  # The table of the classes' titles and IRIs, if a service was asked.
 
 
 def build_embeddings(
@@ -46,12 +54,15 @@ def build_embeddings(
     out: PathLike,
     attributes: Paths | None = None,
     triples: Paths | None = None,
+    sparql: str | None = None,
     articles: PathLike | None = None,
+    wikipedia: str | None = None,
     corpus: Paths | None = None,
     vectors: PathLike | None = None,
     class_vectors: Mapping[str, PathLike] | None = None,
     classes: Paths | None = None,
     names: PathLike | None = None,
+    save_knowledge: PathLike | None = None,
     dim: int = 120,
     seed: int = 0,
     device: str | None = None,
@@ -61,10 +72,14 @@ def build_embeddings(
     chosen = override(BuildSettings(), {"dim": dim, "seed": seed, **(settings or {})})
     out, class_vectors = Path(out), class_vectors or {}
     _check_output(out)
-    if not (attributes or triples or articles or class_vectors):
-        raise InputError("There is no knowledge to embed. Pass --attributes, --triples, --articles or --class-vectors.")
-    if (corpus or vectors) and (not articles or (corpus and vectors)):
-        raise InputError("Word2Vec starts from --corpus or from --vectors, and then needs --articles to fine-tune on.")
+    services = Services.of(sparql, wikipedia, out, save_knowledge)
+    if not (attributes or triples or articles or class_vectors or services):
+        raise InputError(
+            "There is no knowledge to embed. Pass --attributes, --triples, --sparql, --articles, --wikipedia or "
+            "--class-vectors."
+        )
+    if (corpus or vectors) and (not (articles or wikipedia) or (corpus and vectors)):
+        raise InputError("Word2Vec starts from --corpus or from --vectors, and then needs articles to fine-tune on.")
     if taken := set(class_vectors) & {*graph_spaces.SPACES, *text_spaces.SPACES}:
         raise InputError(f"--class-vectors: '{taken.pop()}' is the name of a built-in space. Choose another.")
     start_files = [file for path in as_paths(corpus or vectors) for file in _files(existing(path))]
@@ -76,7 +91,8 @@ def build_embeddings(
         class_vectors=class_vectors,
         names=matcher,
         classes=read_classes(as_paths(classes), matcher),
-        keep_unmatched=chosen.unmatched == "keep",
+        settings=chosen,
+        services=services,
     )
 
     stages = _Stages(chosen, {})
@@ -90,7 +106,8 @@ def build_embeddings(
         raise InputError("The knowledge says nothing that could tell the classes apart. Add facts or articles.")
     record = {
         "fieldmark": __version__,
-        "settings": asdict(chosen),
+        "settings": asdict(replace(chosen, contact="")),
+        "link_prediction": stages.link_prediction,
         "sources": [source.summary() for source in knowledge.sources],
         "word2vec_start": [path.name for path in as_paths(corpus or vectors)],
         "columns": [asdict(column) for source in knowledge.sources for column in source.columns.values()],
@@ -100,56 +117,61 @@ def build_embeddings(
     embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record)
     with replacing(out) as file:
         file.write(embeddings.to_bytes())
-    return BuildReport(out, embeddings, knowledge.sources, stages.seconds)
+    return BuildReport(out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, knowledge.matches)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Stages:
     settings: BuildSettings
     seconds: dict[str, float | None]
+    link_prediction: dict[str, Any] | None = None
 
     def graph(self, knowledge: Knowledge, device: str | None) -> Embeddings:
         graph, options = knowledge.graph, self._options(self.settings.transr_epochs)
         if not graph.facts:
             return Embeddings([])
 
-        def fit() -> dict[str, Space]:
+        def fit() -> Arrays:
             from fieldmark.vision.hardware import pick_device  # A cached run needs no torch.
 
-            # A GPU adds up in no fixed order, so by default the CPU keeps the vectors repeatable.
-            return graph_spaces.fit_spaces(graph, device=str(pick_device(device or "cpu")), **options)
+            # A GPU adds up in no fixed order, so a graph that takes the CPU seconds stays there, and repeatable.
+            where = pick_device(device or ("auto" if len(graph.triples) > _TRIPLES_FOR_A_GPU else "cpu"))
+            fitted = graph_spaces.fit_spaces(graph, device=str(where), printed=self._is_printed, **options)
+            return _flat(fitted.spaces) | {"/links": pack(fitted.link_prediction)}
 
         zeros = [(key, fact) for key, facts in graph.facts.items() for fact in facts if not fact.strength]
-        return Embeddings(list(graph.facts), self._spaces("graph", (graph.triples, zeros, options), fit))
+        arrays = self._cached("spaces", "graph", (graph.triples, zeros, options, self._is_printed), fit)
+        self.link_prediction = unpack(arrays["/links"])
+        return Embeddings(list(graph.facts), _spaces(arrays))
 
     def text(self, knowledge: Knowledge, start_files: Sequence[Path], *, is_corpus: bool) -> Embeddings:
-        articles, options = list(knowledge.articles.values()), self._options(self.settings.word2vec_epochs)
+        articles, options = knowledge.articles, self._options(self.settings.word2vec_epochs)
         if not articles:
             return Embeddings([])
         start_key = ([file_digest(file) for file in start_files], is_corpus, self._options(1))
 
-        def fit() -> dict[str, Space]:
-            from fieldmark.text.word2vec import pretrain, read_vectors  # A cached run needs no gensim.
+        def fit() -> Arrays:
+            from fieldmark.text.word2vec import name_vectors, pretrain, read_vectors  # A cached run needs no gensim.
 
-            start = None
+            start, chosen = None, self.settings
             if start_files and is_corpus:
-                dim, seed = self.settings.dim, self.settings.seed
-                start = self._cached("words", "corpus", start_key, lambda: pretrain(start_files, dim=dim, seed=seed))
+                first = partial(pretrain, start_files, dim=chosen.dim, seed=chosen.seed, workers=chosen.corpus_workers)
+                start = self._cached("words", "corpus", start_key, first)
             elif start_files:
                 start = read_vectors(start_files[0])
-            return text_spaces.fit_spaces(articles, start=start, **options)
+            if self._is_printed:
+                return _flat({"word2vec": Space.of(name_vectors(articles, start=start, **options))})
+            return _flat(text_spaces.fit_spaces(list(articles.values()), start=start, **options))
 
-        return Embeddings(list(knowledge.articles), self._spaces("text", (articles, start_key, options), fit))
+        inputs = (list(articles.values()), start_key, options, self._is_printed and list(articles))
+        return Embeddings(list(articles), _spaces(self._cached("spaces", "text", inputs, fit)))
+
+    @property
+    def _is_printed(self) -> bool:
+        return self.settings.preset == "printed"
 
     def _options(self, epochs: int) -> dict[str, int]:
         return {"dim": self.settings.dim, "seed": self.settings.seed, "epochs": epochs}
-
-    def _spaces(self, stage: str, inputs: object, fit: Callable[[], dict[str, Space]]) -> dict[str, Space]:
-        def flat() -> Arrays:
-            return {key: array for name, space in fit().items() for key, array in space.to_arrays(name).items()}
-
-        arrays = self._cached("spaces", stage, inputs, flat)
-        return {name: Space.from_arrays(arrays, name) for name in arrays if "/" not in name}
 
     def _cached(self, shelf: str, stage: str, inputs: object, fit: Callable[[], Arrays]) -> Arrays:
         key = digest(stage, _METHOD_VERSION, inputs)
@@ -165,6 +187,14 @@ class _Stages:
         return arrays
 
 
+def _flat(spaces: Mapping[str, Space]) -> Arrays:
+    return {key: array for name, space in spaces.items() for key, array in space.to_arrays(name).items()}
+
+
+def _spaces(arrays: Arrays) -> dict[str, Space]:
+    return {name: Space.from_arrays(arrays, name) for name in arrays if "/" not in name}
+
+
 def _check_output(out: Path) -> None:
     check_output(out, ".safetensors")
     if out.exists() and not FORMAT.claims(out):
@@ -172,7 +202,12 @@ def _check_output(out: Path) -> None:
 
 
 def _files(path: Path) -> list[Path]:
-    files = list(walk(path)) if path.is_dir() else [path]
+    # A folder of dumps comes with a list of their checksums.
+    files = (
+        [file for file in walk(path) if not re.search("(sha\\d+|md5)sums", file.name.lower())]
+        if path.is_dir()
+        else [path]
+    )
     if not files:
         raise InputError(f"{path}: is empty. Pass a file, or a folder of text files.")
     return files

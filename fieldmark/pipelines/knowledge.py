@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ from fieldmark.kg.attributes import read_attributes
 from fieldmark.kg.columns import Column
 from fieldmark.kg.graph import CLASS_MARK, Graph, merge
 from fieldmark.kg.numeric_triples import split_off_numbers
-from fieldmark.kg.triples import Triple, TripleFile, read_triples
+from fieldmark.kg.triples import Triple, TripleFile
+from fieldmark.pipelines.source_settings import Services, SourceSettings
+from fieldmark.pipelines.triple_files import read_triple_files
 from fieldmark.text.articles import read_articles
 
 Paths = PathLike | Sequence[PathLike]
@@ -40,10 +43,15 @@ class Source:
     covered: list[str]
     missing: list[str]
     columns: dict[str, Column] = field(default_factory=dict)
+    triples: dict[str, int] = field(default_factory=dict)  # How many each class has, in a source of triples.
 
     def summary(self) -> dict[str, object]:
         """Describe the source for the record, without the folders of the machine that read it."""
-        return {"kind": self.kind, "name": Path(self.path).name, "covered": len(self.covered)}
+        return {
+            "kind": self.kind,
+            "name": " + ".join(Path(p).name for p in self.path.split(" + ")),
+            "covered": len(self.covered),
+        }
 
 
 @dataclass
@@ -54,6 +62,7 @@ class Knowledge:
     class_vectors: dict[str, dict[str, np.ndarray]]
     sources: list[Source]
     identifiers: dict[str, str]  # A class's key, by the key of a name that some column gives it.
+    matches: Path | None = None  # The table of the classes' titles and IRIs, if a service was asked.
 
     def facts_by_class(self, others: Mapping[str, str]) -> dict[str, list[Fact]]:
         """Give the classes' facts as people should read them. `others` spells further classes by key."""
@@ -82,7 +91,8 @@ def read_knowledge(
     classes: Sequence[str] = (),
     known_classes: Sequence[str] = (),
     known_columns: Sequence[Column] = (),
-    keep_unmatched: bool = False,
+    settings: SourceSettings = SourceSettings(),  # noqa: B008 - frozen
+    services: Services | None = None,
 ) -> Knowledge:
     """Read the sources. The classes are `classes`, or else the tables' rows and the articles' names.
 
@@ -95,8 +105,7 @@ def read_knowledge(
             raise InputError(f"--class-vectors: '{name}' cannot name a space. Choose another, in lower case.")
     wanted = [*classes, *known_classes]
     tables = {p: read_attributes(p, names, classes=wanted, known=known_columns) for p in as_paths(attributes)}
-    files = {path: read_triples(path) for path in as_paths(triples)}
-    texts = {path: read_articles(path) for path in as_paths(articles)}
+    texts: dict[PathLike, dict[str, str]] = {path: read_articles(path) for path in as_paths(articles)}
     vectors = {name: read_vectors(Path(path), prefer=name) for name, path in class_vectors.items()}
     naming: list[tuple[str, PathLike, Iterable[str]]] = [
         *(("attributes", path, table.facts) for path, table in tables.items()),
@@ -107,8 +116,26 @@ def read_knowledge(
     keyed = {path: roster.enrol(given, where=path) for _, path, given in naming}
     chosen = set(map(names.key, classes)) or {key for keys in keyed.values() for key in keys.values()}
     if not chosen:
-        raise InputError("Triples alone do not say which of their entities are the classes. Add --classes.")
+        raise InputError("Triples and services alone do not say what the classes are. Add --classes.")
     spelling = {key: roster.spelling[key] for key in sorted(chosen)}
+
+    files = read_triple_files(as_paths(triples), {*roster.spelling, *names.aliases}, settings.reach)
+    identifiers = {
+        roster.spelling[keyed[path][row]]: others
+        for path, table in tables.items()
+        for row, others in table.identifiers.items()
+    }
+    exact, matches = set(), None
+    if services:
+        from fieldmark.pipelines.services import fetch  # SPARQLWrapper is slow to import.
+
+        asked = [name for name in spelling.values() if name not in known_classes or name in classes]
+        fetched = fetch(services, asked, names, identifiers, settings, adding=bool(known_classes))
+        for wiki, found in fetched.articles.items():
+            texts[wiki], keyed[wiki] = found, roster.enrol(found, where=wiki)
+            naming.append(("articles", wiki, found))
+        files.update(fetched.triples.items())
+        exact, matches = {*fetched.articles, *fetched.triples}, fetched.table
 
     def source(kind: str, path: PathLike, keys: Iterable[str], columns: Mapping[str, Column]) -> Source:
         present = set(keys)
@@ -119,19 +146,30 @@ def read_knowledge(
     sources, stated, linked = [], [], []
     given = [[roster.spelling[key] for key in keyed[path].values()] for _, path, _ in naming]
     for kind, path, _ in naming:
-        sources.append(source(kind, path, keyed[path].values(), tables[path].columns if path in tables else {}))
+        sources.append(
+            source(
+                kind,
+                path,
+                keyed[path].values(),
+                tables[path].columns if isinstance(path, Path) and path in tables else {},
+            )
+        )
     for path, table in tables.items():
         stated.append({keyed[path][row]: facts for row, facts in table.facts.items()})
     for path, file in files.items():
         marked, keys = _mark_classes(file, roster.find)
-        measured, others = split_off_numbers(marked, known=known_columns, where=path)
+        measured, others = split_off_numbers(marked, known=known_columns, where=Path(path))
         stated.append(measured.facts)
         linked += others
-        sources.append(source("triples", path, keys.values(), measured.columns))
+        ends = Counter(end for triple in marked for end in (triple.head, triple.tail))
+        counts = {name: ends[CLASS_MARK + key] for key, name in spelling.items()}
+        sources.append(replace(source("triples", path, keys.values(), measured.columns), triples=counts))
         strangers = [file.names_of(entity)[0] for entity in file.entities() if entity not in keys]
         given.append(strangers[:_MOST_NAMES_COMPARED])
-    if not keep_unmatched:
-        _check_names(sources, [set(wanted), *map(set, given)], given)
+    if settings.unmatched == "stop":
+        # A service's names have been matched already, and its doubts told.
+        loose = [[] if read.path in exact else own for read, own in zip(sources, given, strict=True)]
+        _check_names(sources, [set(wanted), *map(set, given)], loose)
         _check_overlap([] if wanted else sources)
     for read, own in zip(sources, given, strict=True):
         if not read.covered:
@@ -139,18 +177,18 @@ def read_knowledge(
                 f"{read.path}: covers none of the classes. It names {listing(own, most=3)}, while the classes are "
                 f"{listing(read.missing, most=3)}. Pair the names in a table and pass it as --names."
             )
+    prose: dict[str, list[str]] = defaultdict(list)
+    for path, found in texts.items():
+        for name, text in found.items():
+            prose[keyed[path][name]].append(text)
     return Knowledge(
         spelling,
         merge(stated, linked),
-        dict(sorted((keyed[path][name], text) for path, found in texts.items() for name, text in found.items())),
+        {key: "\n".join(parts) for key, parts in sorted(prose.items())},
         {space: {keyed[class_vectors[space]][n]: v for n, v in rows.items()} for space, rows in vectors.items()},
         sources,
-        {
-            names.key(other): keyed[path][row]
-            for path, table in tables.items()
-            for row, others in table.identifiers.items()
-            for other in others
-        },
+        {names.key(other): names.key(name) for name, others in identifiers.items() for other in others},
+        matches,
     )
 
 

@@ -12,7 +12,8 @@ from fieldmark.data.files import PathLike
 from fieldmark.data.model_folder import load_embeddings
 from fieldmark.data.names import Names, near_pairs, unmatched_error
 from fieldmark.data.samples import Sample
-from fieldmark.vision.recipe import Recipe, names_in
+from fieldmark.data.settings import names_in
+from fieldmark.vision.recipe import Recipe
 
 
 def read_spaces(path: PathLike | None, spaces: str | Sequence[str] | None, recipe: Recipe) -> Embeddings:

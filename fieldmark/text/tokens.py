@@ -8,11 +8,17 @@ _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 # Python's \w leaves out the vowel signs of Indic and other scripts.
 _SIGNS = "\u0300-\u036f\u0900-\u0963\u0980-\u0dff\u0e31-\u0e4e"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[{_SIGNS}])+")
+_TO_SPACES = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
 _ENDING = re.compile("(ing|ed|es|s)$")
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    # Splitting at ASCII's punctuation first is several times faster, and leaves the pattern only the rare words.
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    pieces = folded.encode(errors="replace").translate(_TO_SPACES).decode().split()
+    if folded.isascii():
+        return pieces
+    return [word for piece in pieces for word in ((piece,) if piece.isascii() else _WORD.findall(piece))]
 
 
 def stems(text: str) -> list[str]:

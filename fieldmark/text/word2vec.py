@@ -1,7 +1,8 @@
 """Word2Vec: an optional start from general text or vectors, then fine-tuning on the class articles."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fieldmark.data.embeddings import pack, unpack
 from fieldmark.data.errors import InputError
 from fieldmark.data.files import content_suffix, existing, open_bytes
 from fieldmark.data.progress import track
+from fieldmark.text.corpus import Corpus
 from fieldmark.text.terms import Documents
 from fieldmark.text.tokens import chunks, words
 
@@ -21,24 +23,18 @@ _WORDS_PER_CLASS_TOKEN = 4
 _LONGEST_LINE = 2**20
 
 
-@dataclass(frozen=True)
-class _Corpus:
-    """Streams text files anew on every pass."""
-
-    files: Sequence[Path]
-
-    def __iter__(self) -> Iterator[list[str]]:
-        for path in self.files:
-            with open_bytes(path) as file:
-                while line := file.readline(_LONGEST_LINE):
-                    if not line.startswith((b"<doc ", b"</doc>")):  # WikiExtractor's wrappers.
-                        yield from chunks(words(line.decode(errors="replace")))
-
-
-def pretrain(files: Sequence[Path], *, dim: int, seed: int) -> Arrays:
-    """Make one pass over general text. One worker keeps it repeatable."""
-    corpus = _Corpus(files)
-    model = Word2Vec(vector_size=dim, sg=1, sample=1e-4, max_final_vocab=300_000, workers=1, seed=seed)
+def pretrain(files: Sequence[Path], *, dim: int, seed: int, workers: int = 1) -> Arrays:
+    """Make one pass over general text. With more than one worker it is faster, but not repeatable."""
+    corpus = Corpus(files)
+    model = Word2Vec(
+        vector_size=dim,
+        sg=1,
+        sample=1e-4,
+        max_vocab_size=3_000_000,
+        max_final_vocab=300_000,
+        workers=workers,
+        seed=seed,
+    )
     model.build_vocab(track(corpus, "Counting the corpus's words", unit="lines"))
     if not len(model.wv):
         raise InputError(f"{files[0]}: no word occurs five times in the corpus. Pass more plain text in UTF-8.")
@@ -96,6 +92,23 @@ def fine_tune(
     model.train(_Once(passes), total_examples=epochs * len(pieces), epochs=1)
     terms = sorted(vocabulary)
     return terms, model.wv[terms]
+
+
+def name_vectors(articles: Mapping[str, str], *, dim: int, epochs: int, seed: int, start: Arrays | None) -> np.ndarray:
+    """Give T-CNN's vectors: plain Word2Vec on the articles, in which each class's name is one word."""
+    tokens = {name: "_".join(words(name)) or name for name in articles}
+    phrases = sorted((re.escape(token.replace("_", " ")) for token in tokens.values()), key=len, reverse=True)
+    names = re.compile(rf"\b({'|'.join(phrases)})\b")
+    texts = (names.sub(lambda name: name[0].replace(" ", "_"), " ".join(words(text))) for text in articles.values())
+    # Each article starts with its title, so every class has a vector.
+    documents = [[token, *text.split()] for token, text in zip(tokens.values(), texts, strict=True)]
+    pieces = [piece for document in documents for piece in chunks(document)]
+    model = Word2Vec(vector_size=start["vectors"].shape[1] if start else dim, sg=1, min_count=1, workers=1, seed=seed)
+    model.build_vocab(pieces)
+    if start:
+        _copy_start(model, start)
+    model.train(pieces, total_examples=len(pieces), epochs=epochs or model.epochs)
+    return model.wv[list(tokens.values())]
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fieldmark.data.settings import names_in
 from fieldmark.vision.fusion import DEFAULT_WEIGHTS, Evidence, Fusion, base_scores
 from fieldmark.vision.minimise import minimise
 from fieldmark.vision.novelty import TIERS, Novelty, Resemblance, resemblance, tiers
 from fieldmark.vision.photo_set import PhotoSet
-from fieldmark.vision.recipe import STREAMS, Recipe, names_in, stream_of
+from fieldmark.vision.recipe import STREAMS, Recipe, stream_of
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.
 _PULL_ON_SHARPNESS = 3.0

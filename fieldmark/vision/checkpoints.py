@@ -21,10 +21,7 @@ LAST, BEST = "last.safetensors", "best.safetensors"
 
 class Journal:
     def __init__(self, folder: Path, loop: Loop, identity: Mapping[str, Any]) -> None:
-        """
-        Args:
-            identity: all that a resumed run must share with the one that it carries on.
-        """
+        """`identity` is all that a resumed run must share with the one that it carries on."""
         self.folder, self.loop, self.identity = folder, loop, dict(identity)
         self.best_accuracy = -1.0
         self._best: dict[str, Any] = {}

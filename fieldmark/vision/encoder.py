@@ -11,10 +11,11 @@ from timm.models import FeatureHooks
 from torch import Tensor, nn
 
 from fieldmark.data.errors import InputError, choose_from
+from fieldmark.data.settings import names_in
 from fieldmark.vision.backbones import RANDOM_WEIGHTS, defaults, make_backbone
 from fieldmark.vision.features import PhotoFeatures
 from fieldmark.vision.localiser import Localiser
-from fieldmark.vision.recipe import Recipe, names_in
+from fieldmark.vision.recipe import Recipe
 
 
 class Encoded(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fieldmark.data.errors import InputError, choose_from
 from fieldmark.data.files import PathLike, read_text
-from fieldmark.data.settings import PRECISIONS, choice, number, override
+from fieldmark.data.settings import PRECISIONS, choice, names_in, number, override
 
 STREAMS = ("global", "patch", "side", "projections")
 # What a run may change when it resumes: how fast it goes on, and what is made of it at the end.
@@ -73,10 +73,6 @@ class Recipe:
     def weight_of(self, name: str) -> float:
         """Give a stream's weight in the loss, and in the sum that the papers predict by."""
         return {"side": self.side_weight, "box": self.box_weight}.get(stream_of(name), 1)
-
-
-def names_in(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def stream_of(name: str) -> str:

@@ -10,6 +10,7 @@ from fieldmark import InputError
 from fieldmark.data.facts import Fact
 from fieldmark.data.names import Names
 from fieldmark.kg.fact_matrix import FactColumns
+from fieldmark.kg.graph import as_printed
 from fieldmark.kg.triples import Triple, read_triples
 from fieldmark.pipelines.knowledge import read_knowledge
 
@@ -118,3 +119,10 @@ def test_any_text_gives_triples_or_a_message(tmp_path_factory, text):
     path.write_bytes(text.encode())
     with suppress(InputError):
         assert all(t.head and t.relation and t.tail and 0 <= t.strength <= 1 for t in read_triples(path).triples)
+
+
+def test_as_printed_attributes_share_one_relation(write):
+    table = write("t.csv", "class,wing::blue,wing::brown,family\nJay,90,5,Crow\nWren,0,60,Wrens\n")
+    triples = as_printed(knowledge(attributes=table).graph).triples
+    assert [triple[1:] for triple in triples[:2]] == [("family", "crow", 1), ("has property of", "wing::blue", 1)]
+    assert len(triples) == 4

@@ -1,0 +1,28 @@
+"""`--triples`: small files whole, and dumps cut down to the classes' neighbourhood."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+from fieldmark.data.cache import Shelf, digest
+from fieldmark.data.embeddings import pack, unpack
+from fieldmark.data.files import PathLike, content_suffix, file_digest
+from fieldmark.kg.dumps import is_dump, read_dumps
+from fieldmark.kg.neighbourhood import Reach
+from fieldmark.kg.statements import Statement, gather
+from fieldmark.kg.triples import RDF_FORMATS, TripleFile, read_triples
+
+_SHELF = Shelf("dumps")
+
+
+def read_triple_files(paths: Sequence[Path], keys: Collection[str], reach: Reach) -> dict[PathLike, TripleFile]:
+    """Read the files. Beside a dump, all RDF is read as one, since labels, redirects and facts come apart."""
+    dumps = [path for path in paths if is_dump(path)]
+    joint = [path for path in paths if path in dumps or (dumps and content_suffix(path) in RDF_FORMATS)]
+    files: dict[PathLike, TripleFile] = {path: read_triples(path) for path in paths if path not in joint}
+    if joint:
+        key = digest(list(map(file_digest, joint)), sorted(keys), astuple(reach))
+        if not (entry := _SHELF.get(key)):
+            _SHELF.put(key, entry := {"json": pack(read_dumps(joint, keys, reach))})
+        files[" + ".join(map(str, joint))] = gather(Statement(*fields) for fields in unpack(entry["json"]))
+    return files

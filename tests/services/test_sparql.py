@@ -1,0 +1,111 @@
+import json
+from email.utils import formatdate
+from time import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyoxigraph import Store
+from sample_knowledge import DBO, HOSTS
+
+import fieldmark
+from fieldmark import InputError
+from fieldmark.data.matching import Hit
+from fieldmark.data.service import Service
+from fieldmark.kg.neighbourhood import Reach, neighbourhood
+from fieldmark.kg.remote_graph import RemoteGraph, dbpedia_iri
+from fieldmark.kg.sparql import Endpoint, iri_term, text_term
+
+VULTURE, JAY = "http://dbpedia.org/resource/Rüppell's_vulture", dbpedia_iri("Blue jay")
+
+
+@pytest.fixture
+def graph(relay, virtuoso):
+    relay.target = virtuoso
+    return RemoteGraph(Service(relay.url))
+
+
+def short(statements):
+    return {(each.relation, each.value.rpartition("/")[2]) for each in statements if each.is_fact}
+
+
+def test_paging_under_a_row_cap_and_past_the_sort_limit_loses_no_row(graph, relay):
+    hosts = {("host", host.replace(" ", "_")) for host in HOSTS}
+    assert short(graph.describe([VULTURE], float("inf"))[VULTURE]) == hosts | {("span", "240"), ("motto", "high")}
+    assert "SELECT+%2A" in relay.requests[-1].body
+
+
+def test_a_neighbourhood_has_its_depth_and_neither_hubs_nor_bookkeeping(graph):
+    near = {("genus", "Cyanocitta_(genus)"), ("order", "Passeriformes"), ("kingdom", "Animal"), ("catalogue", "7072")}
+    assert short(neighbourhood([JAY], graph.describe, Reach(depth=1))) == near
+    assert short(neighbourhood([JAY], graph.describe, Reach(depth=3))) == near | {("family", "Corvidae")}
+    assert ("domain", "Eukaryote") in short(neighbourhood([JAY], graph.describe, Reach(hub_size=700)))
+    assert short(neighbourhood([JAY], graph.describe, Reach(only=("genus", DBO + "order"), skipped=("genus",)))) == {
+        ("order", "Passeriformes")
+    }
+
+
+def test_titles_labels_and_iris_lead_to_entities(graph):
+    odd = 'x" } UNION { ?entity ?p ?given } # \\u0022 > <'
+    assert graph.lookup(["Whisky jay", "Ruppell vulture", "Garden friend", "Cardinal", "Robin", JAY, odd]) == {
+        "Whisky jay": [Hit(JAY)],
+        "Ruppell vulture": [Hit(VULTURE)],
+        "Garden friend": [Hit(dbpedia_iri("Erithacus"))],
+        "Cardinal": [Hit(dbpedia_iri("Cardinal"), "is a disambiguation page")],
+        "Robin": [Hit(dbpedia_iri("Erithacus")), Hit(dbpedia_iri("Turdus"))],
+        JAY: [Hit(JAY)],
+        odd: [],
+    }
+
+
+def test_wikidatas_shape(virtuoso, write, tmp_path):
+    table = write("t.csv", "class,scientific name,crest\nHoopoe,Upupa epops,yes\nOther,Nulla avis,no\n")
+    built = fieldmark.build_embeddings(attributes=table, sparql=virtuoso, out=tmp_path / "e.safetensors", dim=4)
+    facts = {fact[:2] for fact in built.embeddings.facts["Hoopoe"] if fact.relation not in ("crest", "scientific name")}
+    assert facts == {("parent taxon", "Upupa")}
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\>{}u0 \n')))
+def test_no_name_changes_the_shape_of_a_query(name):
+    query = f"SELECT ?given WHERE {{ VALUES ?given {{ {text_term(name)} }} }}"
+    (row,) = Store().query(query)
+    assert len(row["given"].value) == len(name)
+    assert not set(iri_term(name)[1:-1]) & set('<>"{}\\ \n')
+
+
+def test_virtuosos_own_timeout_is_never_taken_for_an_answer(virtuoso):
+    endpoint = Endpoint(Service(f"{virtuoso}?timeout=1500", retries=0))
+    heavy = "?given ?p ?o . ?a ?b ?c . ?d ?e ?f . ?g ?h ?i . FILTER(STR(?c) < CONCAT(STR(?f), STR(?i)))"
+    with pytest.raises(InputError, match="timed out"):
+        endpoint.count(heavy, [iri_term(JAY)])
+
+
+@pytest.mark.parametrize(
+    "partial",
+    [
+        (200, {"X-SQL-State": "S1TAT"}, json.dumps({"results": {"bindings": []}}).encode()),
+        (200, {}, b'{"results": {"bindings": [java.util.concurrent.TimeoutException'),
+        (500, {}, b"java.util.concurrent.TimeoutException"),
+    ],
+)
+def test_a_query_that_times_out_is_split(graph, relay, partial):
+    relay.faults = [partial]
+    found = graph.describe([JAY, VULTURE], float("inf"))
+    assert (len(short(found[JAY])), len(short(found[VULTURE])), relay.waits) == (4, 272, [])
+
+
+def test_retry_after_is_honoured_and_a_dropped_connection_retried(graph, relay):
+    later = formatdate(time() + 60, usegmt=True)
+    relay.faults = [(429, {"Retry-After": "7"}, b""), "drop", (503, {"Retry-After": later}, b""), (200, {}, b"<html>")]
+    assert len(short(graph.describe([JAY], float("inf"))[JAY])) == 4
+    assert relay.waits == pytest.approx([7, 2, 60, 8], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests"), [((500, {}, b"Broken"), 5), ((400, {}, b""), 1), ((429, {"Retry-After": "9999"}, b""), 1)]
+)
+def test_retries_are_capped(graph, relay, fault, requests):
+    relay.faults = [fault] * 9
+    with pytest.raises(InputError, match="Check the address"):
+        graph.describe([JAY], float("inf"))
+    assert len(relay.requests) == requests
