@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench check-wheel
+.PHONY: demo test lint bench check-wheel check-git
 
 demo: .venv/installed
 	$(BIN)/fieldmark demo
@@ -16,13 +16,23 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed
+	$(BIN)/python benchmarks/speed.py $(DATA)
 	$(BIN)/python benchmarks/transr_speed.py
+	$(BIN)/python benchmarks/dumps.py
 
-# Runs the demo from a built wheel, outside the checkout, so that a missing recipe or template shows.
+# Each runs the demo from an installed copy, outside the checkout, so that a missing recipe or template shows.
 check-wheel: .venv/installed
-	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
-	$(BIN)/pip install --quiet --no-deps --target "$$work" . && \
-	cd "$$work" && test -f fieldmark/web/static/page.js && "$(CURDIR)/$(BIN)/python" -m fieldmark demo >/dev/null
+	$(call demo_from,.)
+
+check-git: .venv/installed
+	$(call demo_from,"git+file://$(CURDIR)")
+
+define demo_from
+work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
+$(BIN)/pip install --quiet --no-deps --target "$$work" $(1) && \
+cd "$$work" && test -f fieldmark/web/static/page.js -a -f fieldmark/py.typed -a -f fieldmark/vision/recipes/tcnn.toml && \
+"$(CURDIR)/$(BIN)/python" -m fieldmark demo >/dev/null
+endef
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

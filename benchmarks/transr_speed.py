@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pykeen.evaluation import RankBasedEvaluator
 from pykeen.models import TransR
 from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from fieldmark.kg import fit_transr
+from fieldmark.kg.link_prediction import link_prediction
 from fieldmark.kg.triples import read_triples
 
 DIM, BATCH = 120, 1024
-STOCK_BATCHES = 30
-ROUNDS = 3
+STOCK_BATCHES = 15
+ROUNDS = 2
 
 
 def synthetic_graph(entities=15_000, relations=500, triples=200_000):
@@ -48,8 +48,8 @@ def stock_speed(graph):
     return part.num_triples / seconds
 
 
-def our_speed(graph, epochs=3):
-    """Time the whole call, the making of the model included. Each triple meets up to 158 negatives."""
+def our_speed(graph, epochs=2):
+    """Time the whole call, the making of the model included. Each triple meets up to 191 negatives."""
     began = time.perf_counter()
     fit_transr(graph, dim=DIM, epochs=epochs, seed=0, batch_size=BATCH)
     return epochs * graph.num_triples / (time.perf_counter() - began)
@@ -63,11 +63,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("FIELDMARK_TEST_DATA")
     parser.add_argument(
-        "--wn18", type=Path, default=data and Path(data) / "wn18", help="holds train.tsv.gz and valid.tsv.gz"
+        "--wn18", type=Path, default=data and Path(data) / "wn18", help="holds train, valid and test.tsv.gz"
     )
     wn18 = parser.parse_args().wn18
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
-    graphs = {"synthetic": synthetic_graph()}
+    graphs = {"synthetic": synthetic_graph(), "large synthetic": synthetic_graph(200_000, 500, 400_000)}
     if wn18:
         graphs["WN18"] = TriplesFactory.from_labeled_triples(labelled(wn18 / "train.tsv.gz"))
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads; triples a second, best of {ROUNDS}")
@@ -78,13 +78,11 @@ def main():
     if wn18:
         graph, began = graphs["WN18"], time.perf_counter()
         model = fit_transr(graph, dim=DIM, seed=0)
-        seconds, valid = time.perf_counter() - began, graph.map_triples(labelled(wn18 / "valid.tsv.gz"))
-        ranks = RankBasedEvaluator().evaluate(
-            model, valid, 500, additional_filter_triples=[graph.mapped_triples], use_tqdm=False
-        )
-        print(
-            f"WN18 valid, filtered Hits@10: {100 * ranks.get_metric('hits@10'):.1f} after {seconds:.0f} s of training"
-        )
+        seconds = time.perf_counter() - began
+        valid, test = (graph.map_triples(labelled(wn18 / f"{split}.tsv.gz")) for split in ("valid", "test"))
+        for split, held in (("valid", valid), ("test", test)):
+            hits = link_prediction(model, held, torch.cat([graph.mapped_triples, valid, test]))["hits@10"]
+            print(f"WN18 {split}, filtered Hits@10 by pykeen's evaluator: {hits} after {seconds:.0f} s of training")
 
 
 if __name__ == "__main__":

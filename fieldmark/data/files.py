@@ -1,15 +1,18 @@
 """Reading text, and writing files whole or not at all."""
 
 import bz2
+import glob
 import gzip
 import hashlib
 import lzma
 import os
 import re
+import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +21,8 @@ from fieldmark.data.errors import InputError
 PathLike = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 512 * 2**20
+MAX_EXPANSION = 300
+_ABANDONED_AFTER = 3600  # Seconds.
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "icon\r"}
 
@@ -64,6 +69,14 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: cannot be read ({error}). Check that it is a complete file.") from error
+
+
+def check_expansion(file: IO[bytes], path: Path) -> None:
+    """Stop streaming a file that has grown far more than any real dump does."""
+    if file.tell() > MAX_TEXT_BYTES and file.tell() > MAX_EXPANSION * path.stat().st_size:
+        raise InputError(
+            f"{path}: grows over {MAX_EXPANSION} times when decompressed. If it should, decompress it first."
+        )
 
 
 def read_bytes(path: Path) -> bytes:
@@ -118,11 +131,21 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
 
 
+def sweep_partials(path: Path) -> None:
+    """Delete what killed runs left of `path`."""
+    for partial in path.parent.glob(f".{glob.escape(path.name[:100])}.????????.partial"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER:
+                shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_name(path)
+    if durable:
+        sweep_partials(path)
     try:
         with partial.open("wb") as file:
             yield file

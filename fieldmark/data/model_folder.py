@@ -16,7 +16,7 @@ from typing import Any
 
 from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_writable, existing, is_clutter, partial_name, replacing
+from fieldmark.data.files import PathLike, check_writable, existing, is_clutter, partial_name, replacing, sweep_partials
 from fieldmark.data.tensor_file import FileFormat
 
 FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
@@ -114,6 +114,7 @@ def write_ensemble(folder: Path, members: Sequence[Manifest]) -> None:
 def _write(folder: Path, files: Iterable[tuple[str, bytes]], content: Mapping[str, Any]) -> None:
     check_model_output(folder)
     manifest, written = json.dumps({**FORMAT.stamp, **content}, indent=1).encode(), set()
+    sweep_partials(folder.absolute())
     target = folder if folder.exists() else partial_name(folder)
     try:
         for name, data in chain(files, [(MANIFEST, manifest)]):

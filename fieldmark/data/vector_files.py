@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import existing, replacing
-from fieldmark.data.grid import read_rows
-from fieldmark.data.names import class_first
+from fieldmark.data.files import MAX_TEXT_BYTES, existing, replacing
+from fieldmark.data.grid import Row, read_rows
+from fieldmark.data.names import class_first, name_key
 from fieldmark.data.quantities import decimal_mark, read_quantity
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -55,11 +55,23 @@ def read_vectors(path: Path, *, prefer: str) -> dict[str, np.ndarray]:
     return vectors
 
 
+def vector_columns(path: Path) -> list[str]:
+    """Give the keys of a table's header over its numbers, or nothing where it has no header."""
+    rows = [] if path.suffix.lower() == ".npz" else [row for row in read_rows(path) if row.filled > 1][:1]
+    if not rows or any(read_quantity(cell, decimal=".") for cell in rows[0].cells[1:]):
+        return []
+    # A row of the columns' own keys comes out in the order that the rows of numbers do.
+    keys = Row(0, [f"{name_key(cell)} column" for cell in rows[0].cells])
+    return class_first([rows[0], keys])[-1].cells[1:]
+
+
 def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
     try:
         with existing(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_TEXT_BYTES:
+                raise ValueError(f"it holds over {MAX_TEXT_BYTES >> 20} MB")
             arrays = dict(archive)
-    except (ValueError, OSError, TypeError, EOFError, BadZipFile) as error:
+    except (ValueError, OSError, TypeError, EOFError, MemoryError, BadZipFile) as error:
         raise InputError(f"{path}: is not an npz file of plain arrays ({error}). Save it with np.savez.") from error
     labels = [array for array in arrays.values() if array.dtype.kind == "U" and array.ndim == 1]
     matrices = {name: array for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"}

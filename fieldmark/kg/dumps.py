@@ -9,7 +9,7 @@ from pathlib import Path
 import pyoxigraph as ox
 
 from fieldmark.data.errors import InputError
-from fieldmark.data.files import content_suffix, open_bytes
+from fieldmark.data.files import check_expansion, content_suffix, open_bytes
 from fieldmark.data.names import local_name, name_key
 from fieldmark.data.progress import log, track
 from fieldmark.kg.neighbourhood import Reach, neighbourhood
@@ -28,7 +28,7 @@ Filter = Callable[[bytes], Iterable[bytes]]  # Picks, from a block of whole line
 
 
 def is_dump(path: Path) -> bool:
-    if content_suffix(path) in (".xlsx", ".csv"):
+    if content_suffix(path) in (".xlsx", ".csv") or RDF_FORMATS.get(content_suffix(path)) == "xml":
         return False
     with open_bytes(path) as file:
         return len(file.read(DUMP_BYTES + 1)) > DUMP_BYTES
@@ -120,14 +120,14 @@ class _Dump:
     def _statements(self, sift: Filter) -> Iterator[Statement]:
         with open_bytes(self.path) as file:
             if not self.by_line:
-                syntax = ox.RdfFormat.RDF_XML if self.format == "xml" else ox.RdfFormat.TURTLE
                 try:
-                    yield from _from_quads(ox.parse(file, syntax, base_iri=BASE_IRI, lenient=True))
+                    yield from _from_quads(ox.parse(file, ox.RdfFormat.TURTLE, base_iri=BASE_IRI, lenient=True))
                 except (SyntaxError, MemoryError) as error:
                     raise InputError(f"{self.path}: is not valid RDF ({error}). Correct that place.") from error
                 return
             for block in track(iter(lambda: file.read(_BLOCK_BYTES), b""), f"Reading {self.path.name}", unit="blocks"):
                 rest = file.readline(_BLOCK_BYTES)
+                check_expansion(file, self.path)
                 if len(rest) == _BLOCK_BYTES:
                     raise InputError(f"{self.path}: has a line of over {_BLOCK_BYTES >> 20} MB. Write a triple a line.")
                 for line in sift(block.removeprefix(b"\xef\xbb\xbf") + rest + b"\n"):

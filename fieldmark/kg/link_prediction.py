@@ -1,5 +1,6 @@
 """How well a TransR model ranks triples that it was not trained on."""
 
+import logging
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ def hold_out(triples: Tensor, eligible: Tensor, seed: int) -> Tensor:
 
 def link_prediction(model: Model, held: Tensor, known: Tensor) -> dict[str, Any]:
     """Rank each held triple's head and tail among all entities, less the other true ones. Hits are in percent."""
+    logging.getLogger("torch_max_mem").setLevel(logging.ERROR)  # It warns of a search for a batch size that is given.
     ranks = RankBasedEvaluator().evaluate(
         model,
         held[held[:, 1].argsort()],  # The entities are projected once for each relation in a batch.

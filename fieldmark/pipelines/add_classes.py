@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fieldmark.data.datasets import Dataset, read_classes, read_dataset
-from fieldmark.data.embeddings import Embeddings, Space
+from fieldmark.data.embeddings import Embeddings, Space, pack, unpack
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.files import PathLike
 from fieldmark.data.model_folder import check_model_output
@@ -144,6 +144,9 @@ def _place(embeddings: Embeddings, knowledge: Knowledge, names: Names) -> Embedd
             raise InputError(
                 f"--class-vectors: the model's '{name}' has {dim} numbers a class, not {space.vectors.shape[1]}."
             )
+        ours, theirs = knowledge.vector_columns[name], unpack(grown.space(name).placement.get("columns", pack([])))
+        if len(set(ours)) == dim and set(ours) == set(theirs):
+            space = replace(space, vectors=space.vectors[:, [ours.index(column) for column in theirs]])
         parts.append(Embeddings(keys, {name: space}))
     key_of = {name: key for key, name in knowledge.classes.items()}
     spaces = dict(grown.spaces)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldmark.data.embeddings import Space
+from fieldmark.data.embeddings import Space, pack
 from fieldmark.data.errors import InputError, listing
 from fieldmark.data.facts import Fact
 from fieldmark.data.files import PathLike
 from fieldmark.data.names import Names, misspelt_pairs, unmatched_error
-from fieldmark.data.vector_files import read_vectors
+from fieldmark.data.vector_files import read_vectors, vector_columns
 from fieldmark.kg.attributes import read_attributes
 from fieldmark.kg.columns import Column
 from fieldmark.kg.graph import CLASS_MARK, Graph, merge
@@ -60,6 +60,7 @@ class Knowledge:
     graph: Graph
     articles: dict[str, str]
     class_vectors: dict[str, dict[str, np.ndarray]]
+    vector_columns: dict[str, list[str]]
     sources: list[Source]
     identifiers: dict[str, str]  # A class's key, by the key of a name that some column gives it.
     matches: Path | None = None  # The table of the classes' titles and IRIs, if a service was asked.
@@ -78,7 +79,8 @@ class Knowledge:
 
     def own_space(self, name: str) -> tuple[list[str], Space]:
         vectors = self.class_vectors[name]
-        return list(vectors), Space(np.stack(list(vectors.values())), np.ones(len(vectors), dtype=bool))
+        placement = {"columns": pack(self.vector_columns[name])}
+        return list(vectors), Space(np.stack(list(vectors.values())), np.ones(len(vectors), dtype=bool), placement)
 
 
 def read_knowledge(
@@ -186,6 +188,7 @@ def read_knowledge(
         merge(stated, linked),
         {key: "\n".join(parts) for key, parts in sorted(prose.items())},
         {space: {keyed[class_vectors[space]][n]: v for n, v in rows.items()} for space, rows in vectors.items()},
+        {space: vector_columns(Path(path)) for space, path in class_vectors.items()},
         sources,
         {names.key(other): names.key(name) for name, others in identifiers.items() for other in others},
         matches,

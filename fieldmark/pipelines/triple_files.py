@@ -16,9 +16,11 @@ _SHELF = Shelf("dumps")
 
 
 def read_triple_files(paths: Sequence[Path], keys: Collection[str], reach: Reach) -> dict[PathLike, TripleFile]:
-    """Read the files. Beside a dump, all RDF is read as one, since labels, redirects and facts come apart."""
+    """Read the files. Beside a dump, N-Triples and Turtle are read as one, since DBpedia keeps labels apart."""
     dumps = [path for path in paths if is_dump(path)]
-    joint = [path for path in paths if path in dumps or (dumps and content_suffix(path) in RDF_FORMATS)]
+    joint = [
+        path for path in paths if path in dumps or (dumps and RDF_FORMATS.get(content_suffix(path)) in ("nt", "turtle"))
+    ]
     files: dict[PathLike, TripleFile] = {path: read_triples(path) for path in paths if path not in joint}
     if joint:
         key = digest(list(map(file_digest, joint)), sorted(keys), astuple(reach))

@@ -11,7 +11,7 @@ from typing import IO
 from xml.etree import ElementTree
 
 from fieldmark.data.errors import InputError
-from fieldmark.data.files import open_bytes
+from fieldmark.data.files import check_expansion, open_bytes
 from fieldmark.text.tokens import chunks, words
 
 _LONGEST_LINE = 2**22
@@ -48,6 +48,7 @@ class Corpus:
                 is_dump = b"<mediawiki" in file.read(200)
                 file.seek(0)
                 for text in _articles(file, path) if is_dump else _lines(file):
+                    check_expansion(file, path)
                     yield from chunks(words(text))
 
 

@@ -12,12 +12,14 @@ from torch import nn
 from fieldmark.data.cache import Arrays, cache_folder
 from fieldmark.data.embeddings import Embeddings
 from fieldmark.data.model_folder import FORMAT, INT8_ENCODER, INT8_HEAD, Manifest, write_model
+from fieldmark.data.settings import override
 from fieldmark.vision.encoder import Encoder, EncoderSpec
 from fieldmark.vision.features import Extractor
 from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.head import Head, HeadSpec
 from fieldmark.vision.int8_runner import Int8Extractor
 from fieldmark.vision.onnx_export import blank_pixels, head_alone
+from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.torch_runner import TorchExtractor
 
 
@@ -86,13 +88,16 @@ class Model:
         """Open a model, to run in its recipe's precision unless another is named."""
         content = manifest.content
         with FORMAT.explaining_damage(manifest.folder), torch.random.fork_rng(devices=[]):
-            encoder = Encoder(EncoderSpec(**_with_tuples(content["encoder"])))
-            head = Head(HeadSpec(**_with_tuples(content["head"]))).requires_grad_(False)
+            # The sizes are checked before they cost any memory.
+            override(Recipe(), {"image_size": content["encoder"]["image_size"]}, where=manifest.folder)
+            encoder, spec = Encoder(EncoderSpec(**_with_tuples(content["encoder"]))), _with_tuples(content["head"])
             with FORMAT.reading(manifest.file("encoder")) as (arrays, _):
                 restore(encoder, arrays)
             with FORMAT.reading(manifest.file("head")) as (arrays, _):
                 fitted = {row.tobytes().hex() for row in arrays.pop("fitted_photos")}
-                restore(head, arrays)
+                if (spec["classes"], spec["width"]) != arrays["prototypes.means"].shape:
+                    raise ValueError("its head is not of the stated size")
+                restore(head := Head(HeadSpec(**spec)).requires_grad_(False), arrays)
             graph = manifest.read_part(INT8_ENCODER) if manifest.has(INT8_ENCODER) else None
             eye = Eye(encoder.to(device), precision or content["record"]["recipe"]["precision"], graph)
             model = cls(eye, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"])

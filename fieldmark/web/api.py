@@ -1,7 +1,9 @@
 """The JSON API, and the page that uses it. docs/shipping.md describes each route."""
 
 import asyncio
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from fieldmark import __version__
 from fieldmark.data.contrast import describe
 from fieldmark.data.errors import InputError
-from fieldmark.data.photos import load_picture
+from fieldmark.data.photos import load_picture, upright_size
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.neighbours import nearest_classes
 from fieldmark.pipelines.query import Classifier
@@ -36,6 +38,15 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     model, batcher, explainer = classifier.models[0], Batcher(classifier), Explainer(classifier.models[0])
+
+    async def read(upload: UploadFile) -> bytes:
+        content = await upload.read()
+        with suppress(InputError):  # Whatever else is wrong with it is told in its answer.
+            if math.prod(upright_size(content)) > 1e6 * settings.max_megapixels:
+                raise HTTPException(
+                    413, f"The photo has over {settings.max_megapixels:g} megapixels. Send a smaller one."
+                )
+        return content
 
     @app.exception_handler(InputError)
     def mistake(_: Request, error: InputError) -> JSONResponse:
@@ -67,13 +78,13 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     async def query(photo: list[UploadFile], top: Top = 5, among: Among = "", rank: Annotated[str, Form()] = "") -> Any:
         """Name the class of each uploaded photo, as `fieldmark query --format json` does."""
         question = await asyncio.to_thread(classifier.question, top=top, among=_lines(among), rank=rank or None)
-        uploads = [(file.filename or "", await file.read()) for file in photo]
+        uploads = [(file.filename or "", await read(file)) for file in photo]
         return await asyncio.gather(*(batcher.answer(name, content, question) for name, content in uploads))
 
     @app.post("/api/explain")
     async def explain(photo: UploadFile, top: Top = 2, among: Among = "") -> dict[str, Any]:
         """Make the case for an uploaded photo's leading classes, as figures and as a piece of HTML."""
-        content = await photo.read()
+        content = await read(photo)
 
         def work() -> dict[str, Any]:
             question = classifier.question(top=top, among=_lines(among))

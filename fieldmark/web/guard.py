@@ -22,6 +22,7 @@ class ServeSettings:
     """docs/settings.md explains each of these."""
 
     max_upload_mb: float = number(50.0, least=0.001)
+    max_megapixels: float = number(120.0, least=0.001)
     max_queue: int = number(32, least=1)
     upload_seconds: float = number(120.0, least=0.1)
 

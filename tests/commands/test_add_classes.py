@@ -97,3 +97,13 @@ def test_two_near_names_in_one_table_are_two_classes(smaller, tmp_path, write):
 def test_the_model_itself_is_no_output(swatches, smaller):
     with pytest.raises(InputError, match="stays as it is"):
         fieldmark.add_classes(smaller, attributes=swatches.table, out=smaller)
+
+
+def test_class_vectors_may_come_with_their_columns_in_another_order(swatches, tiny, boxed, write, tmp_path):
+    rows = "".join(f"{name},{r},{g},{b}\n" for name, (r, g, b) in list(swatches.colours.items())[:6])
+    own = {"mix": write("first.csv", "class,red,green,blue\n" + rows)}
+    built = fieldmark.build_embeddings(class_vectors=own, out=tmp_path / "e.safetensors").out
+    model = fieldmark.train(boxed, embeddings=built, out=tmp_path / "m", settings=tiny).out
+    more = {"mix": write("more.csv", "Blue,Class,red,green\n3,Pink,1,2\n")}
+    grown = fieldmark.add_classes(model, class_vectors=more, out=tmp_path / "more").out
+    assert fieldmark.embed(grown).matrices["mix"][-1].tolist() == [1, 2, 3]

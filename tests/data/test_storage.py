@@ -109,3 +109,11 @@ def test_vector_tables_as_people_save_them(write, content):
 def test_a_bad_number_in_the_first_row_does_not_pass_for_a_header(write):
     with pytest.raises(InputError, match=r"v\.csv:1: 'n/a' is not a number"):
         read_vectors(write("v.csv", "Jay,1,n/a\nCrow,2,3\n"), prefer="")
+
+
+def test_what_a_killed_run_left_is_swept_once_it_is_old(tmp_path, write):
+    old, recent = write(".out.csv.12345678.partial", "a"), write(".out.csv.abcdefgh.partial", "b")
+    os.utime(old, (1, 1))
+    with replacing(tmp_path / "out.csv"):
+        pass
+    assert (old.exists(), recent.exists()) == (False, True)

@@ -8,11 +8,11 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
-from http.client import HTTPConnection
 from xml.sax.saxutils import escape
 
 import pytest
@@ -82,7 +82,9 @@ def virtuoso(real_data, tmp_path_factory):
     folder, sql, http = tmp_path_factory.mktemp("virtuoso"), free_port(), free_port()
     (folder / "virtuoso.ini").write_text(VIRTUOSO_INI.format(sql=sql, http=http))
     (folder / "data.nt").write_text("\n".join(sample_knowledge.triples(real_data)), encoding="utf-8")
-    with running(["virtuoso-t", "+foreground", "+configfile", "virtuoso.ini"], folder, f"Server online at 127.0.0.1:{sql}"):
+    with running(
+        ["virtuoso-t", "+foreground", "+configfile", "virtuoso.ini"], folder, f"Server online at 127.0.0.1:{sql}"
+    ):
         load = "exec=DB.DBA.TTLP_MT(file_to_string_output('data.nt'), '', 'http://dbpedia.org'); checkpoint;"
         loaded = subprocess.run(["isql-vt", f"127.0.0.1:{sql}", "dba", "dba", load], capture_output=True, text=True)
         assert "Error" not in loaded.stdout + loaded.stderr

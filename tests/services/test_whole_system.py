@@ -26,7 +26,11 @@ def test_all_of_cub_goes_from_folder_names_to_embeddings(real_data, virtuoso, me
     classes = [bird["class"] for bird in birds(real_data)]
     for name in classes:
         (tmp_path / "photos" / name).mkdir(parents=True)
-    common = {"classes": tmp_path / "photos", "out": tmp_path / "birds.safetensors", "settings": {"word2vec_epochs": 12}}
+    common = {
+        "classes": tmp_path / "photos",
+        "out": tmp_path / "birds.safetensors",
+        "settings": {"word2vec_epochs": 12},
+    }
     first = fieldmark.build_embeddings(sparql=virtuoso, wikipedia=mediawiki, **common)
     assert [source.missing for source in first.sources] == [["017.Cardinal"]] * 2
     assert "017.Cardinal: took nothing (article: Cardinal is a disambiguation page" in caplog.text

@@ -26,7 +26,16 @@ def served(swatches, tiny, tmp_path_factory):
     (folder / "names.csv").write_text(f"{odd_name},aaa 0\n")
     options = {"embeddings": swatches.embeddings, "names": folder / "names.csv", "unseen": swatches.unseen}
     model = fieldmark.train(photos, out=folder / "model", keep_patches=True, settings=tiny, **options).out
-    limits = ["--set", "max_upload_mb=0.5", "--set", "max_queue=8", "--set", "upload_seconds=3"]
+    limits = [
+        "--set",
+        "max_upload_mb=0.5",
+        "--set",
+        "max_queue=8",
+        "--set",
+        "max_megapixels=2",
+        "--set",
+        "upload_seconds=3",
+    ]
     command = [sys.executable, "-m", "fieldmark", "serve", model, "--port", "0", *limits]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

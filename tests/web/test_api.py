@@ -1,10 +1,12 @@
 import asyncio
+import io
 import socket
 import time
 from contextlib import ExitStack
 
 import httpx
 import pytest
+from PIL import Image
 
 import fieldmark
 from fieldmark.web.batcher import Batcher
@@ -96,3 +98,9 @@ def test_concurrent_photos_share_a_batch_and_keep_their_own_questions(swatches):
     assert [(a["predictions"][0]["class"], len(a["predictions"])) for a in answers] == list(
         zip(names, (1, 2, 3), strict=True)
     )
+
+
+def test_a_small_file_of_too_many_pixels_is_refused(client):
+    Image.new("1", (2000, 2000)).save(content := io.BytesIO(), "PNG")
+    for route in ("api/query", "api/explain"):
+        assert client.post(route, files={"photo": content.getvalue()}).status_code == 413

@@ -1,0 +1,106 @@
+"""Every command at the usual size and at ten times that. All the data is synthetic.
+
+The photos are 16 px, and the backbone's work is left out: made-up features of DINOv2-S's shape are put in the
+cache under each photo's key. `query`, which uses no cache, runs the real backbone.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from measuring import FIELDMARK, cost, hardware
+from PIL import Image
+
+from fieldmark.data.datasets import read_dataset
+from fieldmark.data.names import Names
+from fieldmark.pipelines.labelled_photos import LabelledPhotos
+from fieldmark.vision.encoder import Encoder
+from fieldmark.vision.features import PhotoFeatures
+from fieldmark.vision.int8_runner import Int8Extractor
+from fieldmark.vision.model import Eye
+from fieldmark.vision.quantising import int8_graph
+from fieldmark.vision.recipe import read_recipe
+
+TRAITS, WIDTH = 60, 384
+
+
+def write_knowledge(folder, traits, rng):
+    """A row of traits and an article of 1,000 words for each class."""
+    rows = [f"c{n},family{n // 10}," + ",".join(f"{100 * t:.0f}" for t in row) for n, row in enumerate(traits)]
+    header = "class,family," + ",".join(f"part{number // 6}::look{number % 6}" for number in range(TRAITS))
+    (folder / "traits.csv").write_text("\n".join([header, *rows]))
+    (folder / "new.csv").write_text(f"{header}\nanother{rows[0].removeprefix('c0')}")
+    (folder / "articles").mkdir()
+    for number, row in enumerate(traits):
+        words = [f"w{n % 20_000}" for n in rng.zipf(1.3, 900)] + [
+            f"t{n}" for n in rng.choice(TRAITS, 100, p=row / row.sum())
+        ]
+        (folder / "articles" / f"c{number}.txt").write_text(" ".join(rng.permutation(words)))
+
+
+def write_photos(folder, traits, rng):
+    """Fifty training photos and five test photos of each class, with their features in the cache."""
+    for number in range(len(traits)):
+        for split, count in (("train", 50), ("test", 5)):
+            (own := folder / split / f"c{number}").mkdir(parents=True)
+            for index in range(count):
+                Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype="u1")).save(own / f"{index}.bmp")
+    means = (traits - 0.5) @ rng.normal(size=(TRAITS, WIDTH)) / 4 + 0.3 * rng.normal(size=(len(traits), WIDTH))
+    noise = rng.normal(size=(5000, WIDTH)).astype("f4")
+
+    def made_up(_, photos):
+        for photo in photos:
+            mean = means[int(photo.parent.name[1:])].astype("f4")
+            vector, patches = (
+                mean + 1.5 * rng.standard_normal(WIDTH, "f4"),
+                mean + 3 * noise[rng.integers(5000, size=32)],
+            )
+            yield PhotoFeatures(
+                vector, np.full((32, 2), 0.5, "f4"), rng.integers(256, size=(8, 8, 3), dtype="u1"), (patches,)
+            )
+
+    encoder = Encoder.pretrained(read_recipe())
+    eye, photos = Eye(encoder, "int8", int8_graph(encoder, read_recipe())), read_dataset(folder, Names()).samples
+    with patch.object(Int8Extractor, "features", made_up), LabelledPhotos.read(photos).features(eye):
+        pass
+
+
+def run(work, classes):
+    rng = np.random.default_rng(0)
+    traits, photos, model = rng.uniform(size=(classes, TRAITS)), work / "photos", work / "model"
+    write_knowledge(work, traits, rng)
+    write_photos(photos, traits, rng)
+    embeddings, some = work / "e.safetensors", sorted((photos / "test").iterdir())[: classes // 10]
+    commands = {
+        "build-embeddings": ["--attributes", work / "traits.csv", "--articles", work / "articles", "--out", embeddings],
+        "train": [photos, "--embeddings", embeddings, "--out", model, "--device", "cpu"],
+        "evaluate": [model, photos, "--report", work / "report.html", "--device", "cpu"],
+        "query": [model, *some],
+        "add-classes": [model, "--attributes", work / "new.csv", "--out", work / "more"],
+        "explain": [model, some[0] / "0.bmp", "--out", work / "why.png"],
+        "filters": [model, "c0", some[0], "--out", work / "filters.png"],
+        "neighbours": [embeddings, "c0"],
+        "embed": [embeddings, "--out", work / "vectors.npz"],
+        "export": [model, "--out", work / "model.onnx"],
+        "cache": [],
+    }
+    print(
+        f"{classes:,} classes, {50 * classes:,} photos, {1000 * classes:,} words; query takes {classes // 2:,} photos"
+    )
+    for verb, arguments in commands.items():
+        print(f"  {verb:<18}{cost(*FIELDMARK, verb, *arguments)}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--classes", nargs="+", type=int, default=[200, 2000])
+    print(hardware())
+    for classes in parser.parse_args().classes:
+        with tempfile.TemporaryDirectory() as work, patch.dict("os.environ", FIELDMARK_CACHE=f"{work}/cache"):
+            run(Path(work), classes)
+
+
+if __name__ == "__main__":
+    main()
