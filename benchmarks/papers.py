@@ -18,7 +18,7 @@ from fieldmark.data.vector_files import csv_line
 
 SMALL = {"backbone": "resnet18.tv_in1k", "image_size": 160, "epochs": 10}
 SMALL_DFL = SMALL | {"patch_layers": "layer3"}
-SIZES = (20, 50, 80, 100, 120, 150, 200)
+SIZES = (20, 50, 80, 120, 200)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,6 @@ ROWS = {
     "dfl-embeddings": Row("dfl-resnet50", knowledge={}),
     "plain-boxes": dfl(streams="global", crop_to_box="yes"),
     "dfl-boxes": dfl(crop_to_box="yes"),
-    "tcnn-plain": Row("tcnn", {"streams": "global", "localiser": "none"}),
     "tcnn-none": tcnn(localiser="none"),
     "tcnn-features": tcnn(localiser="features"),
     "tcnn": tcnn(),

@@ -8,6 +8,7 @@ from fieldmark.vision.margin_loss import proximity
 
 WIDEST_SPACE = 256
 _RIDGE = 0.3
+_SHRINKAGE = 8
 
 
 class Projection(nn.Module):
@@ -33,7 +34,10 @@ class Projection(nn.Module):
 
     def project(self, whitened: Tensor) -> Tensor:
         projected = whitened @ self.matrix
-        return F.normalize(projected, dim=-1) if self.bounded else projected / len(self.matrix) ** 0.5
+        return F.normalize(projected, dim=-1) if self.bounded else projected / self._usual_length()
+
+    def _usual_length(self) -> float:
+        return len(self.matrix) ** 0.5 / _SHRINKAGE
 
     def forward(self, whitened: Tensor) -> Tensor:
         """Give (B, C) scores, −π."""
@@ -62,9 +66,11 @@ class Projection(nn.Module):
         self.class_vectors = F.normalize(self.directions(vectors, covered) @ self.axes, dim=1)
 
     @torch.no_grad()
-    def start(self, means: Tensor, seen: Tensor) -> None:
+    def start(self, means: Tensor, seen: Tensor, *, for_sgd: bool) -> None:
         """Start from the ridge regression of the seen classes' mean photos on their vectors."""
         known = self.class_vectors[seen]
         ridge = _RIDGE * torch.eye(known.shape[1], device=known.device)
         matrix = torch.linalg.solve(known.T @ known + ridge, known.T @ F.normalize(means[seen], dim=1)).T
         self.matrix.copy_(matrix * matrix.shape[1] ** 0.5 / matrix.norm().clamp_min(1e-9))
+        if for_sgd:  # A step turns a unit vector by 1 / length², so at T-CNN's rate a long one would barely learn.
+            self.matrix *= self._usual_length() / (means[seen] @ self.matrix).norm(dim=1).mean().clamp_min(1e-9)

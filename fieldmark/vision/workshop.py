@@ -98,7 +98,7 @@ class Workshop:
         head.global_stream.start(head.global_inlet(vectors), outputs, photos.weights, self.generator)
         means, _ = class_means(head.projection_inlet(vectors), photos.labels, photos.weights, self.classes)
         for projection in head.projection_list():
-            projection.start(means, counts > 0)
+            projection.start(means, counts > 0, for_sgd=head.spec.plain or not head.spec.bounded)
 
         head.to(self.device)
         if head.reads_patches:

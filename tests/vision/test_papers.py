@@ -98,7 +98,7 @@ def test_tcnn_equations_4_to_7_as_printed():
     corners = np.array([[1, 0], [0, 1], [-1, 0]])
     head.set_knowledge({"a": Space.of(corners), "b": Space.of(corners[::-1])})
     head.prototypes.counts += 1
-    head.projections[0].matrix.data, head.projections[1].matrix.data = torch.tensor([[[2.0, 0]], [[0, 1.0]]])
+    head.projections[0].matrix.data, head.projections[1].matrix.data = torch.tensor([[[2.0, 0]], [[0, 1.0]]]) / 8
     # u is (2, 0) and (0, 1), so π is 0 + 3, 6 + 0 and 12 + 3. For the last class, the nearest wrong one is the first.
     learner = Learner(head, read_recipe("tcnn-printed", {"precision": "fp32"}))
     encoded = Encoded(torch.ones(1, 1), boxes=torch.zeros(1, 4))
