@@ -5,7 +5,7 @@ import json
 import logging
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,8 @@ from PIL import Image, ImageEnhance
 
 import fieldmark
 from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.vector_files import write_vectors
+from fieldmark.data.ranks import groupings
+from fieldmark.data.vector_files import csv_line, write_vectors
 from fieldmark.text.spaces import SPACES as TEXT_SPACES
 
 TABLES = ("attributes", "categories")
@@ -53,7 +54,54 @@ def zero_shot(bench):
     figures = bench.evaluate()
     trust = {f"trust in {name}": space.trust for name, space in report.spaces.items()}
     own = pick(figures, *ZERO_SHOT, "unknown") | {"expected": report.zero_shot.accuracy} | trust
-    return own | by_band(figures, "unknown") | unknown_others(bench) | bench.baselines(TABLES)
+    return own | by_band(figures, "unknown") | unknown_others(bench) | bench.baselines(TABLES) | in_halves(bench)
+
+
+def in_halves(bench):
+    """Evaluate under the harmonic mean's own prior, in which the unseen classes together count as much as the seen."""
+    odds = len(bench.classes) / len(bench.unseen) - 1
+    rows = [(name, odds if name in bench.unseen else 1) for name in bench.classes]
+    (bench.work / "halves.csv").write_text("".join(map(csv_line, rows)), encoding="utf-8")
+    found = bench.evaluate(prior=bench.work / "halves.csv")
+    return {f"halves {key}": found[key] for key in ("seen", "unseen", "harmonic")}
+
+
+def families(bench):
+    """Label the photos by family, so that some classes have hundreds. Cut a fifth to one photo, and a fifth to none."""
+    known = Embeddings.load(bench.embeddings).arranged({name: name for name in bench.classes})
+    family = groupings(known)["family"]
+    names, traits = sorted(set(family.values())), known.spaces["attributes"].vectors
+    means = np.stack([traits[[family[each] == name for each in bench.classes]].mean(axis=0) for name in names])
+    write_vectors(bench.work / "families.npz", "class", names, {"traits": means})
+    training, test = ([replace(s, label=family[s.label]) for s in part] for part in (bench.training, bench.test))
+    sizes = Counter(sample.label for sample in training)
+    cut = bench.rng.permutation([name for name in names if sizes[name] < 500])[: 2 * len(names) // 5].tolist()
+    training = bench.at_most(training, {name: number % 2 for number, name in enumerate(cut)})
+    data = bench.table(training, bench.at_most(test, dict.fromkeys(names, 28)))
+    bench.train(data, embeddings=bench.build("families", class_vectors={"traits": bench.work / "families.npz"}))
+    figures = bench.evaluate(data)
+    own = pick(figures, "top1", "ece") | {"most photos": max(sizes.values())}
+    return own | by_band(figures, "mean_per_class") | by_band(figures, "confidence")
+
+
+def precisions(bench):
+    """Train in int8 and in bf16, and evaluate each in both. --set precision chooses another in place of bf16."""
+    figures, both = {}, ("int8", bench.settings.get("precision", "bf16"))
+    for trained in both:
+        for unseen, key in ((None, "top1"), (bench.unseen, "zero_shot")):
+            bench.train(unseen=unseen, settings=bench.settings | {"precision": trained})
+            for asked in both if trained == "int8" else both[1:]:
+                figures[f"{key}, trained in {trained}, asked in {asked}"] = bench.evaluate(
+                    settings={"precision": asked}
+                )[key]
+    return figures
+
+
+def corpus(bench):
+    """Set the Word2Vec space after pre-training beside the `word2vec` row."""
+    embeddings = bench.build("corpus", articles=bench.articles, corpus=bench.corpus)
+    bench.train(unseen=bench.unseen, embeddings=embeddings, spaces=["word2vec"])
+    return pick(bench.evaluate(), *ZERO_SHOT)
 
 
 def spaces_alone(bench, spaces, baseline):
@@ -171,6 +219,9 @@ ROWS = {
     "long-tail": long_tail,
     "published-sizes": published_sizes,
     "bursts": bursts,
+    "families": families,
+    "precisions": precisions,
+    "corpus": corpus,
 }
 
 
@@ -181,7 +232,8 @@ def main():
     parser.add_argument("--articles", type=Path)
     parser.add_argument("--unseen", type=Path, required=True)
     parser.add_argument("--other-photos", type=Path, help="a folder of photos that show none of the classes")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=[row for row in ROWS if row != "corpus"])
+    parser.add_argument("--corpus", type=Path, help="general text, for the `corpus` row")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args()
@@ -191,7 +243,7 @@ def main():
         runs = defaultdict(list)
         for seed in given.seeds:
             with tempfile.TemporaryDirectory() as work:
-                sources = given.data, given.attributes, given.articles, given.unseen, given.other_photos
+                sources = given.data, given.attributes, given.articles, given.unseen, given.other_photos, given.corpus
                 for name, value in ROWS[row](Bench(*sources, settings, seed, Path(work))).items():
                     runs[name].append(round(value, 2))
         print(row)

@@ -26,6 +26,7 @@ class Bench:
     articles: Path | None
     unseen_file: Path
     other_photos: Path | None
+    corpus: Path | None
     settings: dict
     seed: int
     work: Path
@@ -108,7 +109,7 @@ class Bench:
         return figures
 
     def _features(self, photos, model):
-        with replace(photos).features(model.encoder, model.record["recipe"]["precision"]) as (store, rows):
+        with replace(photos).features(model.eye) as (store, rows):
             return store.vectors[rows].numpy(), np.array([self.classes.index(photos.samples[r].label) for r in rows])
 
 
@@ -119,4 +120,4 @@ def _figures(scores, truth, training_labels):
     seen, unseen = (metrics.mean_per_class(truth[rows], right[rows]) for rows in (is_seen, ~is_seen))
     scores[:, training_labels] = -np.inf
     zero_shot = metrics.mean_per_class(truth[~is_seen], (scores.argmax(1) == truth)[~is_seen])
-    return {"zero_shot": zero_shot, "harmonic": 2 * seen * unseen / (seen + unseen)}
+    return {"zero_shot": zero_shot, "seen": seen, "unseen": unseen, "harmonic": 2 * seen * unseen / (seen + unseen)}

@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from rdflib import BNode, Graph, Literal
 
@@ -41,6 +42,8 @@ def read_rdf(path: Path, rdf_format: str) -> TripleFile:
     raw = read_bytes(path) if rdf_format == "xml" else read_text(path).encode()
     collector = _Collector(path.name)
     try:
+        if rdf_format == "xml":  # Alone, expat refuses runaway entities at once. Under rdflib that takes many seconds.
+            expat.ParserCreate().Parse(raw, True)
         collector.parse(io.BytesIO(raw), format=rdf_format, publicID=BASE_IRI)
     except Exception as error:  # Each of rdflib's parsers has its own errors.
         cause = " ".join(str(error).split())[:300]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-# The prototype streams' weights and the offsets, before any fitting. See `Evidence.terms` for their order.
-DEFAULT_WEIGHTS = (0.48, 0.13, 0.0, 0.85, 0.0, 0.0, -0.35, -0.45, 0.8)
-_TERM_SCALES = (30.0, 30.0, 3.0, 10.0, 10.0, 1.0, 10.0, 1.0, 10.0)
+# Before any fitting: the weights of the cosine and of the closeness, each by `Evidence.terms`, and then the offsets.
+DEFAULT_WEIGHTS = (0.89, -0.11, 0.67, 0.79, 0.09, -0.05, 0.14, 0.46, 0.49, -0.38, -0.44, 0.88)
+_TERM_SCALES = (30.0, 30.0, 3.0, 10.0, 10.0, 1.0, 10.0, 1.0, 10.0, 10.0, 10.0, 5.0)
 _SCARCITY_SCALE = 20.0
 _ABSENT = -1e9
 
@@ -21,6 +21,7 @@ class Evidence:
     closeness: Tensor  # (B, C)
     counts: Tensor  # (C,) photos.
     spreads: Tensor  # (C,)
+    crowding: Tensor  # (C, 2): the nearness of the seen classes, and the logarithm of the prototype's length.
     trained: Tensor  # (C,) bool: the classes that the G-stream, the P-stream and the side branch rank.
     refiners: Sequence[Tensor]  # (B, C) for each of those streams and each projection.
     reaches: Sequence[Tensor]  # (C,) bool for each refiner: the classes that it can score.
@@ -47,9 +48,10 @@ class Evidence:
 
 def base_scores(evidence: Evidence, weights: Tensor) -> Tensor:
     """Score every class on one scale, whatever its number of photos."""
-    on_cosine, on_closeness, offsets = (weights * weights.new_tensor(_TERM_SCALES)).view(3, 3)
-    terms = evidence.terms()
+    on_cosine, on_closeness, offsets = (weights * weights.new_tensor(_TERM_SCALES)).split([3, 3, 6])
+    terms, (nearness, length) = evidence.terms(), evidence.crowding.unbind(1)
     offset = offsets[:2] @ terms[1:] + offsets[2] * evidence.spreads.log()
+    offset = offset + offsets[3] * terms[2] * nearness + offsets[4:] @ terms[1:] * length
     offset = offset - offset.logsumexp(dim=0)  # Keeps the total comparable between heads, for `Novelty`.
     return (on_cosine @ terms) * evidence.cosines + (on_closeness @ terms) * evidence.closeness + offset
 

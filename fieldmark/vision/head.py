@@ -100,6 +100,7 @@ class Head(nn.Module):
             closeness,
             self.prototypes.counts,
             self.prototypes.spreads,
+            self.prototypes.crowding,
             self.trained,
             refiners=[
                 *(torch.zeros_like(cosines).index_copy(1, self.taught, scores) for scores in classified),

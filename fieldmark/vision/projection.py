@@ -73,4 +73,4 @@ class Projection(nn.Module):
         matrix = torch.linalg.solve(known.T @ known + ridge, known.T @ F.normalize(means[seen], dim=1)).T
         self.matrix.copy_(matrix * matrix.shape[1] ** 0.5 / matrix.norm().clamp_min(1e-9))
         if for_sgd:  # A step turns a unit vector by 1 / length², so at T-CNN's rate a long one would barely learn.
-            self.matrix *= self._usual_length() / (means[seen] @ self.matrix).norm(dim=1).mean().clamp_min(1e-9)
+            self.matrix.mul_(self._usual_length() / (means[seen] @ self.matrix).norm(dim=1).mean().clamp_min(1e-9))

@@ -10,8 +10,8 @@ from fieldmark.vision.trust import combine, equal_trust
 
 # Knowledge never pins a class down wholly. With few photos that cannot be measured, so this much is assumed.
 _LEAST_DOUBT = 0.4
-# Photos stray from their class more wildly than a Gaussian would, so n counts each as a little less than one.
-WORTH_OF_A_PHOTO = 0.75
+# Photos stray from their class more wildly than a Gaussian would, so n counts each as less than one.
+WORTH_OF_A_PHOTO = 0.6
 
 
 class Prototypes(nn.Module):
@@ -30,6 +30,7 @@ class Prototypes(nn.Module):
     trust: Tensor
     prototypes: Tensor
     spreads: Tensor
+    crowding: Tensor
     scale: Tensor
 
     def __init__(self, width: int, classes: int, spaces: int) -> None:
@@ -39,6 +40,7 @@ class Prototypes(nn.Module):
         self.register_buffer("trust", equal_trust(spaces))
         self.register_buffer("prototypes", torch.zeros(classes, width))
         self.register_buffer("spreads", torch.ones(classes))
+        self.register_buffer("crowding", torch.zeros(classes, 2))
         self.register_buffer("scale", torch.ones(1))  # The mean squared length of a whitened photo.
 
     def forward(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,6 +74,14 @@ class Prototypes(nn.Module):
         gain = (WORTH_OF_A_PHOTO * counts * doubt)[:, None]
         self.prototypes = ((predicted + gain * means) / (1 + gain)).to(self.means)
         self.spreads = (1 + doubt / (1 + gain[:, 0])).to(self.means)
+        # A prototype that is close to other classes, or to the average class, attracts photos that are not its own.
+        units, lengths = F.normalize(self.prototypes, dim=1), self.prototypes.norm(dim=1).clamp_min(1e-6)
+        nearest = (units @ units[seen].T).topk(min(2, int(seen.sum()))).values.mean(dim=1)
+        self.crowding = torch.stack([nearest - 0.5, (lengths / lengths[seen].mean()).clamp_min(0.3).log()], dim=1)
+
+    def errors(self, space_kernels: Sequence[Tensor]) -> Tensor:
+        """Give how far each seen class's mean lies from what the other classes predict of it."""
+        return self._solve(space_kernels)[2].to(self.means)
 
     def shares(self, space_kernels: Sequence[Tensor]) -> list[float]:
         """Give each space's part in what knowledge gets right about a class that is left out. They sum to 1.

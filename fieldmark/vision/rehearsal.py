@@ -102,6 +102,7 @@ def gather(workshop: Workshop, head: Head, photos: PhotoSet, refiners: Sequence[
         torch.cat([part.closeness for part in parts]).cpu(),
         first.counts.cpu(),
         first.spreads.cpu(),
+        first.crowding.cpu(),
         first.trained.cpu(),
         [own.get(name, empty)[0] for name in refiners],
         [own.get(name, empty)[1] for name in refiners],

@@ -1,5 +1,6 @@
 """Making a head: every part is started in closed form, and then trained."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,13 +15,14 @@ from fieldmark.vision.loop import Curves, Loop
 from fieldmark.vision.losses import Batch, Learner
 from fieldmark.vision.photo_set import PhotoSet
 from fieldmark.vision.recipe import Recipe
-from fieldmark.vision.trust import learn_trust
-from fieldmark.vision.whitening import Scaling, class_means
+from fieldmark.vision.trust import equal_trust, learn_trust
+from fieldmark.vision.whitening import Scaling, class_means, inverse_root
 
 _CLASSIFIER_WHITENING = 0.9
 # The prototypes' whitening must suit unseen classes too. Strong whitening, above all from few classes, blows
 # up directions in which the seen ones happen not to vary.
 _PROTOTYPE_WHITENING = 0.5
+_ERROR_WHITENING = 0.2
 _CLASSES_FOR_HALF_OF_THAT = 60
 
 
@@ -110,12 +112,21 @@ class Workshop:
     def fit_prototypes(self, head: Head, photos: PhotoSet) -> None:
         """Fit, for a head on the CPU, the prototypes and their whitening to the store's vectors."""
         vectors, prototypes = self.store.vectors[photos.rows], head.prototypes
-        trust = _PROTOTYPE_WHITENING * head.spec.taught / (head.spec.taught + _CLASSES_FOR_HALF_OF_THAT)
-        head.whitening.fit_within_classes(vectors, photos.labels, photos.weights, trust=trust)
-        whitened = head.whitening(vectors)
-        prototypes.means, _ = class_means(whitened, photos.labels, photos.weights, self.classes)
-        prototypes.counts = photos.counts(self.classes)
-        prototypes.scale.fill_(whitened.square().sum(dim=1).mean().clamp_min(1e-9))
+        share = head.spec.taught / (head.spec.taught + _CLASSES_FOR_HALF_OF_THAT)
+        head.whitening.fit_within_classes(vectors, photos.labels, photos.weights, trust=_PROTOTYPE_WHITENING * share)
+        prototypes.counts, prototypes.trust = photos.counts(self.classes), equal_trust(len(self.kernels))
+
+        def take_means() -> None:
+            prototypes.means, _ = class_means(head.whitening(vectors), photos.labels, photos.weights, self.classes)
+
+        # What knowledge fails to predict of a class's mean is mostly pose and background. With one photo a class,
+        # nothing else shows in which directions those lie.
+        take_means()
+        errors, before = prototypes.errors(self.kernels), head.whitening(vectors).square().mean()
+        head.whitening.matrix @= inverse_root(errors, math.inf, most_trust=_ERROR_WHITENING * share**2)[0]
+        head.whitening.matrix *= (before / head.whitening(vectors).square().mean().clamp_min(1e-12)).sqrt()
+        take_means()
+        prototypes.scale.fill_((before * vectors.shape[1]).clamp_min(1e-9))
         known = self.described & (prototypes.counts > 0)
         prototypes.trust = learn_trust(self.kernels, prototypes.means, prototypes.noise(), known, self.seed)
         prototypes.infer(self.kernels)

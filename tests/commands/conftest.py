@@ -17,6 +17,7 @@ def boxed(swatches, tmp_path_factory):
 def small_dfl():
     """Settings under which dfl-resnet50 trains in seconds."""
     backbone = {"backbone": "test_resnet", "backbone_weights": "random", "image_size": 32, "patch_layers": "layer2"}
+    backbone["batch_norm"] = "frozen"  # Random weights come with no statistics to start from.
     return backbone | {"epochs": 10, "batch_size": 8, "filters_per_class": 2, "precision": "fp32", "bursts": "groups"}
 
 

@@ -11,6 +11,7 @@ import shutil
 import signal
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 
@@ -79,7 +80,8 @@ def sabotage(out, command):
 
 
 if __name__ == "__main__":
-    import fieldmark.pipelines.training_run  # noqa: F401 - loaded once, for every fork
+    for slow in ("fieldmark.pipelines.training_run", "fieldmark.report.charts", "fieldmark.kg.training", "onnxscript"):
+        import_module(slow)  # Once, for every fork.
 
     for line in sys.stdin:
         target, *words = json.loads(line)

@@ -39,6 +39,9 @@ def saboteur():
 )
 def test_a_kill_or_a_full_disk_leaves_the_earlier_output(verb, saboteur, swatches, boxed, tiny, write, tmp_path):
     model, photo = swatches.model, swatches.photos / "test" / "aaa 0" / "0.png"
+    if verb == "export":  # A plain model, because each of the five runs traces it.
+        plain = tiny | {"backbone": "test_resnet", "backbone_weights": "random", "streams": "global"}
+        model = fieldmark.train(boxed, out=tmp_path / "plain", settings=plain).out
     changes = [word for key, value in tiny.items() for word in ("--set", f"{key}={value}")]
     name, *arguments = {
         "build-embeddings": [

@@ -39,7 +39,7 @@ def fail_at(monkeypatch, step, error):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_resuming_after_a_signal_gives_the_unbroken_result(boxed, small_dfl, tmp_path, stop):
-    settings, out = small_dfl | {"epochs": 30}, tmp_path / "broken"
+    settings, out = small_dfl | {"epochs": 20, "batch_norm": "train"}, tmp_path / "broken"
     with subprocess.Popen([sys.executable, *arguments(boxed, out, settings)], stderr=subprocess.PIPE, text=True) as run:
         while run.poll() is None and not (out / "training" / "last.safetensors").exists():
             time.sleep(0.01)

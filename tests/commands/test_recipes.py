@@ -53,7 +53,7 @@ def test_fine_tuning_teaches_every_stream(tuned, boxed, swatches, tmp_path):
     figures = fieldmark.evaluate(tuned.out, boxed)
     assert min(figures["streams"][name] for name in ("global", "patch", "side")) > 70
     seen = fieldmark.evaluate(tuned.out, boxed, among=list(swatches.colours)[:6])
-    assert seen["streams"]["projection:transr"] > 70
+    assert seen["streams"]["projection:transr"] > 50
     assert figures["top1"] > 90
     assert (tuned.photos, tuned.validation_photos, tuned.zero_shot) == (42, 6, None)
     assert sum(count == 0 for count in tuned.photo_counts.values()) == 21

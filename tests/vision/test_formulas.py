@@ -124,7 +124,9 @@ def test_a_useless_space_earns_no_trust():
 def test_a_classifier_cannot_take_probability_from_classes_that_it_never_saw(seed):
     cosines, closeness, scores = torch.rand(3, 4, 6, generator=torch.Generator().manual_seed(seed)) / 4
     counts = torch.tensor([0.0, 0, 1, 9, 9, 50])
-    evidence = Evidence(cosines, closeness, counts, torch.ones(6), counts > 3, [400 * scores], [counts > 0])
+    evidence = Evidence(
+        cosines, closeness, counts, torch.ones(6), torch.zeros(6, 2), counts > 3, [400 * scores], [counts > 0]
+    )
     fusion = Fusion(6, 1)
     fusion.refiner_weights[1] = torch.tensor([0.0, 0.0, 1.0])
     fused, base = fusion(evidence).exp(), base_scores(evidence, fusion.weights).softmax(dim=1)
