@@ -53,6 +53,10 @@ ROWS = {
     "tcnn": tcnn(),
     "tcnn-soft": tcnn(margin_loss="soft"),
     "tcnn-printed": tcnn("tcnn-printed", {"settings": {"preset": "printed"}}),
+    # These three tell the effect of T-CNN's schedule, and of its embeddings, from that of its loss.
+    "plain-on-tcnn-schedule": Row("tcnn", {"streams": "global", "localiser": "none"}),
+    "tcnn-on-dfl-schedule": Row("dfl-resnet50", {"streams": "projections", "margin_loss": "hinge"}, {}),
+    "tcnn-printed-embeddings": tcnn(knowledge={"settings": {"preset": "printed"}}, localiser="none"),
     **{f"size-{dim}": tcnn(knowledge={"dim": dim}, localiser="none") for dim in SIZES if dim != 120},
 }
 FULL_SIZE_ONLY = {
