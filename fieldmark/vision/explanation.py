@@ -20,6 +20,7 @@ from fieldmark.vision.fusion import Evidence, base_scores
 from fieldmark.vision.model import Model
 
 MARKS_SHOWN = 3
+_WEAKEST_MARK = 0.3  # As a share of the strongest. Every filter peaks somewhere, if only on the background.
 _LENDERS_SHOWN = 4
 _FACTS_SHOWN = 8
 
@@ -121,7 +122,8 @@ class Explainer:
         for index in peaks.argsort(descending=True).tolist():
             box = box_around(places[patches[index]].tolist())
             is_apart = all(math.dist(box[:2], mark.box[:2]) > BOX_SIDE / 2 for mark in marks)
-            if is_apart and len(marks) < MARKS_SHOWN:
+            is_strong = not marks or peaks[index] > _WEAKEST_MARK * marks[0].response
+            if is_apart and is_strong and len(marks) < MARKS_SHOWN:
                 marks.append(Mark(box, float(peaks[index]), [] if exemplars is None else list(exemplars[own][index])))
         return marks, heat.numpy()
 

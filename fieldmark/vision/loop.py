@@ -29,10 +29,16 @@ class Loop:
     """Every step's photos and learning rate follow from its number, so a run can resume at any step."""
 
     def __init__(
-        self, learner: Learner, photos: PhotoSet, generator: torch.Generator, team: Team | None = None
+        self,
+        learner: Learner,
+        photos: PhotoSet,
+        generator: torch.Generator,
+        team: Team | None = None,
+        *,
+        longest_epoch: float = math.inf,
     ) -> None:
         self.learner, self.recipe, self.team = learner, learner.recipe, team or Team(learner.device)
-        self.per_epoch = math.ceil(float(photos.counts().sum()) / self.recipe.batch_size)
+        self.per_epoch = math.ceil(min(longest_epoch, float(photos.counts().sum())) / self.recipe.batch_size)
         self.steps = self.recipe.epochs * self.per_epoch * learner.has_losses
         epochs = [photos.draw(self.per_epoch * self.recipe.batch_size, generator) for _ in range(self.recipe.epochs)]
         self._draws = torch.cat([*epochs, torch.zeros(0, dtype=torch.long)]).view(-1, self.recipe.batch_size)

@@ -18,6 +18,8 @@ from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.trust import equal_trust, learn_trust
 from fieldmark.vision.whitening import Scaling, class_means, inverse_root
 
+# The closed-form start has seen every photo, and each step costs as much as there are classes.
+_PHOTOS_IN_AN_EPOCH = 30_000
 _CLASSIFIER_WHITENING = 0.9
 # The prototypes' whitening must suit unseen classes too. Strong whitening, above all from few classes, blows
 # up directions in which the seen ones happen not to vary.
@@ -67,7 +69,8 @@ class Workshop:
         if not head.refiner_names:
             return head.requires_grad_(False), {}
         assert isinstance(store, ScratchStore)
-        loop = Loop(Learner(head, self.recipe), photos, self.generator)
+        longest = _PHOTOS_IN_AN_EPOCH if head.classifiers else _PHOTOS_IN_AN_EPOCH / 4
+        loop = Loop(Learner(head, self.recipe), photos, self.generator, longest_epoch=longest)
         batches = (
             Batch(store.take(part.rows, self.device, patches=head.reads_patches), part.labels.to(self.device))
             for part in map(photos.__getitem__, loop.plan())
