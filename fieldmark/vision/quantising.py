@@ -22,7 +22,7 @@ _POSSIBLE = re.compile("vit_(small|base|large)_patch14(_reg4)?_dinov2")
 # Those whose accuracy in int8 has been measured. Others can have outliers that 8 bits cannot hold.
 _MEASURED = ("vit_small_patch14_reg4_dinov2.lvd142m",)
 # Raise this when a change makes the same encoder give another graph.
-_GRAPH_VERSION = 1
+_GRAPH_VERSION = 2
 _SHELF = Shelf("encoders")
 
 
@@ -105,7 +105,10 @@ def _quantise(encoder: Encoder) -> bytes:
     logging.root.addHandler(quiet)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            quantize_dynamic(graph, Path(folder) / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
-            return (Path(folder) / "int8.onnx").read_bytes()
+            path = Path(folder) / "int8.onnx"
+            # A CPU with AVX2 alone adds pairs of products in 16 bits. With all 8 bits of the weights those sums
+            # saturate, and the vectors are noise.
+            quantize_dynamic(graph, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+            return path.read_bytes()
     finally:
         logging.root.removeHandler(quiet)

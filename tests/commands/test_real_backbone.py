@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -128,6 +129,12 @@ def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
     for classifier in (quick, fieldmark.load(birds[0], device="cpu", settings={"precision": "bf16"})):
         alone = probabilities(classifier, photos[2:3])
         np.testing.assert_allclose(probabilities(classifier, photos[:5])[2:3], alone, atol=1e-3)
+
+
+def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds):
+    graph = onnx.load(next(birds[0].glob("int8-encoder-*"))).graph
+    weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
+    assert 30_000 < 2 * 255 * max(np.abs(each.astype(int)).max() for each in weights) < 2**15
 
 
 def test_a_query_on_a_cpu_imports_no_torch(birds):
