@@ -10,6 +10,9 @@ from torch import Tensor, nn
 DEFAULT_WEIGHTS = (0.89, -0.11, 0.67, 0.79, 0.09, -0.05, 0.14, 0.46, 0.49, -0.38, -0.44, 0.88)
 _TERM_SCALES = (30.0, 30.0, 3.0, 10.0, 10.0, 1.0, 10.0, 1.0, 10.0, 10.0, 10.0, 5.0)
 _SCARCITY_SCALE = 20.0
+# A doubtful class is credited for its spread. Where classes are tight, as after fine-tuning, a spread can pass 100,
+# and that much credit would take photos from the classes that they plainly show.
+_WIDEST_SPREAD = 4.0
 _ABSENT = -1e9
 
 
@@ -50,7 +53,7 @@ def base_scores(evidence: Evidence, weights: Tensor) -> Tensor:
     """Score every class on one scale, whatever its number of photos."""
     on_cosine, on_closeness, offsets = (weights * weights.new_tensor(_TERM_SCALES)).split([3, 3, 6])
     terms, (nearness, length) = evidence.terms(), evidence.crowding.unbind(1)
-    offset = offsets[:2] @ terms[1:] + offsets[2] * evidence.spreads.log()
+    offset = offsets[:2] @ terms[1:] + offsets[2] * evidence.spreads.clamp_max(_WIDEST_SPREAD).log()
     offset = offset + offsets[3] * terms[2] * nearness + offsets[4:] @ terms[1:] * length
     offset = offset - offset.logsumexp(dim=0)  # Keeps the total comparable between heads, for `Novelty`.
     return (on_cosine @ terms) * evidence.cosines + (on_closeness @ terms) * evidence.closeness + offset

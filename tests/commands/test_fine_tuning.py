@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 import torch
@@ -40,7 +41,10 @@ def fail_at(monkeypatch, step, error):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_resuming_after_a_signal_gives_the_unbroken_result(boxed, small_dfl, tmp_path, stop):
     settings, out = small_dfl | {"epochs": 20, "batch_norm": "train"}, tmp_path / "broken"
-    with subprocess.Popen([sys.executable, *arguments(boxed, out, settings)], stderr=subprocess.PIPE, text=True) as run:
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, *arguments(boxed, out, settings)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as run:
         while run.poll() is None and not (out / "training" / "last.safetensors").exists():
             time.sleep(0.01)
         run.send_signal(stop)
