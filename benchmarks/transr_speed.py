@@ -49,7 +49,7 @@ def stock_speed(graph):
 
 
 def our_speed(graph, epochs=2):
-    """Time the whole call, the making of the model included. Each triple meets up to 191 negatives."""
+    """Time the whole call, the making of the model included. Each triple meets up to 159 negatives."""
     began = time.perf_counter()
     fit_transr(graph, dim=DIM, epochs=epochs, seed=0, batch_size=BATCH)
     return epochs * graph.num_triples / (time.perf_counter() - began)

@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from io import BytesIO
 from pathlib import Path
 
 import pyoxigraph as ox
@@ -20,9 +21,10 @@ DUMP_BYTES = 32 * 2**20
 _BLOCK_BYTES = 4 * 2**20  # Also the longest line.
 _REDIRECT_HOPS = 3
 _WHOLE_TRIPLE = re.compile(rb"(<[^<>]*>|_:\S+)\s+<[^<>]*>\s+.*\.\s*")
-_NAME_IN_LINE = re.compile(rb"(?:%b)>\s+\"((?:[^\"\\\n]+|\\.)*+)\"" % "|".join(NAMING).encode())
+_LITERAL = re.compile(rb'"((?:[^"\\\n]+|\\.)*+)"')
+_NAMING_ENDS = tuple(f"{relation}>".encode() for relation in NAMING)
 _ESCAPE = re.compile(r"\\u([0-9A-Fa-f]{4})")
-_NOT_LETTERS = (string.punctuation + string.digits + string.whitespace).encode()
+_SEPARATORS = (string.punctuation + string.whitespace).encode()
 
 Filter = Callable[[bytes], Iterable[bytes]]  # Picks, from a block of whole lines, those worth parsing.
 
@@ -78,21 +80,23 @@ class _Dump:
 
     def naming(self, keys: Collection[str]) -> Iterator[Statement]:
         """Yield the statements that show an entity to have one of the name keys, by its IRI or by a label."""
-        wanted, seen = {_letters(key.encode()) for key in keys}, set()
+        wanted, seen = {_reduced(key.encode()) for key in keys}, set()
 
         def may_match(name: bytes) -> bool:
             if name.isascii() and b"%" not in name and b"\\" not in name:
-                return _letters(name) in wanted
+                return _reduced(name) in wanted
             text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), name.decode(errors="replace"))
             return name_key(local_name(f"http://./{text.replace(' ', '_')}")) in keys
 
         def sift(block: bytes) -> Iterator[bytes]:
-            subjects = {line.partition(self.end_of_subject)[0] for line in block.split(b"\n")}
+            end = self.end_of_subject
+            subjects = {line.partition(end)[0] for line in BytesIO(block)}
             found = {s for s in subjects if may_match(s.rpartition(b"/")[2].rpartition(b"#")[2] if b"://" in s else s)}
             yield from self._lines_of(found, block) if found else ()
-            for label in _NAME_IN_LINE.finditer(block) if b'"' in block else ():
-                if may_match(label[1]):
-                    yield block[block.rfind(b"\n", 0, label.start()) + 1 : block.index(b"\n", label.end())]
+            for text in _LITERAL.finditer(block):
+                at = text.start()
+                if block[max(0, at - 80) : at].rstrip().endswith(_NAMING_ENDS) and may_match(text[1]):
+                    yield block[block.rfind(b"\n", 0, at) + 1 : block.index(b"\n", at)]
 
         for each in self._statements(sift):
             is_label = each.is_name and name_key(each.value) in keys
@@ -115,7 +119,7 @@ class _Dump:
 
     def _lines_of(self, subjects: set[bytes], block: bytes) -> list[bytes]:
         end = self.end_of_subject
-        return [line for line in block.split(b"\n") if line.partition(end)[0] in subjects]
+        return [line[:-1] for line in BytesIO(block) if line.partition(end)[0] in subjects]
 
     def _statements(self, sift: Filter) -> Iterator[Statement]:
         with open_bytes(self.path) as file:
@@ -145,9 +149,10 @@ class _Dump:
             return []
 
 
-def _letters(name: bytes) -> bytes:
+def _reduced(name: bytes) -> bytes:
     """Reduce a name further than `name_key` does, and faster, so that no match is missed."""
-    return name.lower().translate(None, _NOT_LETTERS) or name.translate(None, string.punctuation.encode() + b" ")
+    bare = name.lower().translate(None, _SEPARATORS)
+    return bare.lstrip(b"0123456789") or bare
 
 
 def _from_quads(quads: Iterable[ox.Quad]) -> Iterator[Statement]:

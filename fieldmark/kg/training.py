@@ -58,13 +58,13 @@ def fit_transr(
     Args:
         weights: how much each row of `triples.mapped_triples` counts.
         sharpness: the factor on scores in the softmax. By default it grows with the graph, from 8.
-        negatives: the random entities in each batch. By default they grow with the graph, from 16 to 128.
+        negatives: the random entities in each batch. By default they grow with the graph, from 16 to 96.
     """
     strengths = torch.ones(triples.num_triples) if weights is None else torch.as_tensor(weights).float()
     if strengths.shape != (triples.num_triples,) or not (strengths.isfinite() & (strengths >= 0)).all():
         raise InputError(f"weights: expected {triples.num_triples} numbers of 0 or more, one per triple.")
     sharpness = sharpness or max(8, 1.2 * math.log(triples.num_entities))
-    negatives = negatives or min(128, max(16, triples.num_entities // 128))
+    negatives = negatives or min(96, max(16, triples.num_entities // 128))
     with torch.random.fork_rng(devices=[]):
         model = GroupedTransR(triples_factory=triples, dim=dim, seed=seed).to(device)
     entities, translations, matrices = model.tables()
