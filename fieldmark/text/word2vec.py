@@ -85,11 +85,14 @@ def fine_tune(
     model.build_vocab_from_freq(dict(sorted(counts.items())))
     if start:
         _copy_start(model, start)
+    # A word's general meaning says less of a class than what the articles add to it, and would drown that.
+    surplus = model.wv.vectors / 2 if start else 0
     epochs = epochs or int(np.clip(_WORDS_TO_SEE // length, 5, 100))
     pieces = [piece for article in marked for piece in chunks(article)]
     rng = np.random.default_rng(seed)
     passes = (pieces[i] for _ in track(range(epochs), "Word2Vec", unit="epochs") for i in rng.permutation(len(pieces)))
     model.train(_Once(passes), total_examples=epochs * len(pieces), epochs=1)
+    model.wv.vectors -= surplus
     terms = sorted(vocabulary)
     return terms, model.wv[terms]
 

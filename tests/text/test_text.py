@@ -67,7 +67,7 @@ def test_placing_again_gives_the_same_vectors():
 def test_fine_tuning_starts_from_given_vectors(write, header):
     start = read_vectors(write("v.txt", f"{header}Ocean 9 0 0\nforest 0 9 0\n"))
     terms, vectors = fine_tune([words(article) for article in ARTICLES], dim=120, epochs=1, seed=0, start=start)
-    assert vectors[[terms.index("ocean"), terms.index("forest")]] == pytest.approx(9 * np.eye(2, 3), abs=0.5)
+    assert vectors[[terms.index("ocean"), terms.index("forest")]] == pytest.approx(4.5 * np.eye(2, 3), abs=0.5)
 
 
 def test_pretraining_learns_words_that_the_articles_lack(write):
