@@ -76,12 +76,14 @@ def families(bench):
     training, test = ([replace(s, label=family[s.label]) for s in part] for part in (bench.training, bench.test))
     sizes = Counter(sample.label for sample in training)
     cut = bench.rng.permutation([name for name in names if sizes[name] < 500])[: 2 * len(names) // 5].tolist()
-    training = bench.at_most(training, {name: number % 2 for number, name in enumerate(cut)})
-    data = bench.table(training, bench.at_most(test, dict.fromkeys(names, 28)))
-    bench.train(data, embeddings=bench.build("families", class_vectors={"traits": bench.work / "families.npz"}))
-    figures = bench.evaluate(data)
-    own = pick(figures, "top1", "ece") | {"most photos": max(sizes.values())}
-    return own | by_band(figures, "mean_per_class") | by_band(figures, "confidence")
+    embeddings, runs = bench.build("families", class_vectors={"traits": bench.work / "families.npz"}), []
+    for turn in (0, 1):  # The two fifths change places, so that their figures are of the same classes.
+        kept = bench.at_most(training, {name: (number + turn) % 2 for number, name in enumerate(cut)})
+        data = bench.table(kept, bench.at_most(test, dict.fromkeys(names, 28)))
+        bench.train(data, embeddings=embeddings)
+        figures = bench.evaluate(data)
+        runs.append(pick(figures, "top1", "ece") | by_band(figures, "mean_per_class") | by_band(figures, "confidence"))
+    return {key: (runs[0][key] + runs[1][key]) / 2 for key in runs[0]} | {"most photos": max(sizes.values())}
 
 
 def precisions(bench):

@@ -35,7 +35,8 @@ def examine(workshop: Workshop, head: Head, held: PhotoSet) -> Trial:
 def plan_episodes(workshop: Workshop, photos: PhotoSet) -> list[Tensor]:
     """Give, for each fold, the most photos that each class may keep: none for some, and a few for others."""
     seen = photos.counts(workshop.classes) > 0
-    order = seen.nonzero()[torch.randperm(int(seen.sum()), generator=workshop.generator), 0]
+    # The folds follow from the seed alone. With few classes, other folds would move the estimates by many points.
+    order = seen.nonzero()[torch.randperm(int(seen.sum()), generator=torch.Generator().manual_seed(workshop.seed)), 0]
     known = order[workshop.described[order]]
     can_withhold = len(known) >= _FEWEST_TO_WITHHOLD_ONE
     # Judging the spaces takes two classes a fold. One will do for weighing its photos against the others'.
