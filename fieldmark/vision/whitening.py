@@ -87,9 +87,21 @@ def inverse_root(deviations: Tensor, freedom: float, *, most_trust: float) -> tu
     The trust t grows as the differences among S's variances stand out from what sampling alone would give.
     Also give the effective number of directions that were fitted.
     """
-    variances, axes = torch.linalg.eigh((deviations.T @ deviations).cpu().double())
+    variances, axes = _spectrum(deviations)
     variances = variances.clamp_min(0) / variances.mean().clamp_min(1e-30)
     from_sampling = (len(variances) + variances.square().mean()) / ((freedom + 1) * variances.var() + 1e-9)
     trust = min(most_trust, max(0, 1 - float(from_sampling)) ** 2) if freedom else 0
     shrunk = trust * variances + 1 - trust
-    return (axes * shrunk.rsqrt() @ axes.T).to(deviations), float((trust * variances / shrunk).sum())
+    elsewhere = (1 - trust) ** -0.5  # The factor in directions that have no variance.
+    root = axes * (shrunk[: axes.shape[1]].rsqrt() - elsewhere) @ axes.T + elsewhere * torch.eye(len(axes)).double()
+    return root.to(deviations), float((trust * variances / shrunk).sum())
+
+
+def _spectrum(deviations: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the sum of squares along each of D axes, and the first min(N, D) of those axes. The rest have none."""
+    count, width = deviations.shape
+    if count >= width:
+        return torch.linalg.eigh((deviations.T @ deviations).cpu().double())
+    # For a few photos from a wide backbone, this is many times faster.
+    _, lengths, axes = torch.linalg.svd(deviations.cpu().double(), full_matrices=False)
+    return F.pad(lengths.square(), (0, width - count)), axes.T

@@ -15,7 +15,7 @@ from fieldmark.vision.margin_loss import SOFTNESS, margin_loss, proximity
 from fieldmark.vision.novelty import Novelty, resemblance
 from fieldmark.vision.prototypes import WORTH_OF_A_PHOTO, Prototypes
 from fieldmark.vision.trust import combine, kernels, learn_trust
-from fieldmark.vision.whitening import Whitening
+from fieldmark.vision.whitening import Whitening, inverse_root
 
 
 def test_pi_on_vectors_that_are_not_unit():
@@ -161,3 +161,12 @@ def test_hand_worked_metrics():
     rows = metrics.per_class(labels, predicted, ["a", "b"], np.array([5, 0]))
     assert [(row["precision"], row["recall"], row["f1"]) for row in rows] == [(100, 66.67, 80), (50, 100, 66.67)]
     assert metrics.confused_pairs(labels, predicted, ["a", "b"]) == [{"class": "a", "taken_for": "b", "images": 1}]
+
+
+def test_whitening_is_the_same_from_fewer_rows_than_columns():
+    rows = torch.randn(5, 12, generator=torch.Generator().manual_seed(0))
+    padded = torch.cat([rows, torch.zeros(20, 12)])
+    (thin, thin_fitted), (whole, fitted) = (inverse_root(each, 1000, most_trust=0.9) for each in (rows, padded))
+    assert fitted > 4
+    assert thin_fitted == pytest.approx(fitted, abs=1e-4)
+    torch.testing.assert_close(thin, whole, atol=1e-4, rtol=0)
