@@ -1,11 +1,13 @@
-"""Every command at the usual size and at ten times that. All the data is synthetic.
+"""Every command and Python call at the usual size and at ten times that. All the data is synthetic.
 
 The photos are 16 px, and the backbone's work is left out: made-up features of DINOv2-S's shape are put in the
 cache under each photo's key. `query`, which uses no cache, runs the real backbone.
 """
 
 import argparse
+import shutil
 import tempfile
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +15,8 @@ import numpy as np
 from measuring import FIELDMARK, cost, hardware
 from PIL import Image
 
+import fieldmark
+from fieldmark.data.cache import cache_folder
 from fieldmark.data.datasets import read_dataset
 from fieldmark.data.names import Names
 from fieldmark.pipelines.labelled_photos import LabelledPhotos
@@ -67,39 +71,67 @@ def write_photos(folder, traits, rng):
         pass
 
 
-def run(work, classes):
-    rng = np.random.default_rng(0)
-    traits, photos, model = rng.uniform(size=(classes, TRAITS)), work / "photos", work / "model"
-    write_knowledge(work, traits, rng)
-    write_photos(photos, traits, rng)
-    embeddings, some = work / "e.safetensors", sorted((photos / "test").iterdir())[: classes // 10]
-    commands = {
-        "build-embeddings": ["--attributes", work / "traits.csv", "--articles", work / "articles", "--out", embeddings],
-        "train": [photos, "--embeddings", embeddings, "--out", model, "--device", "cpu"],
-        "evaluate": [model, photos, "--report", work / "report.html", "--device", "cpu"],
-        "query": [model, *some],
-        "add-classes": [model, "--attributes", work / "new.csv", "--out", work / "more"],
-        "explain": [model, some[0] / "0.bmp", "--out", work / "why.png"],
-        "filters": [model, "c0", some[0], "--out", work / "filters.png"],
-        "neighbours": [embeddings, "c0"],
-        "embed": [embeddings, "--out", work / "vectors.npz"],
-        "export": [model, "--out", work / "model.onnx"],
-        "cache": [],
+def jobs(work, classes):
+    """Give each verb's arguments and options, in an order in which each finds its inputs."""
+    photos, model, embeddings = work / "photos", work / "model", work / "e.safetensors"
+    some = sorted((photos / "test").iterdir())[: classes // 10]
+    return {
+        "build_embeddings": ([], {"attributes": work / "traits.csv", "articles": work / "articles", "out": embeddings}),
+        "train": ([photos], {"embeddings": embeddings, "out": model, "device": "cpu"}),
+        "evaluate": ([model, photos], {"report": work / "report.html", "device": "cpu"}),
+        "query": ([model, some], {}),
+        "add_classes": ([model], {"attributes": work / "new.csv", "out": work / "more"}),
+        "explain": ([model, some[0] / "0.bmp"], {"out": work / "why.png"}),
+        "filters": ([model, "c0", some[0]], {"out": work / "filters.png"}),
+        "neighbours": ([embeddings, "c0"], {}),
+        "embed": ([embeddings], {"out": work / "vectors.npz"}),
+        "export": ([model], {"out": work / "model.onnx"}),
+        "ensemble": ([[model, work / "twin"]], {"out": work / "both"}),
+        "cache": ([], {}),
     }
+
+
+def as_command(verb, arguments, options):
+    words = [word for given in arguments for word in (given if isinstance(given, list) else [given])]
+    words += [word for name, value in options.items() for word in (f"--{name}", value)]
+    return cost(*FIELDMARK, verb.replace("_", "-"), *words)
+
+
+def as_call(verb, arguments, options):
+    function, began = getattr(fieldmark, verb), time.perf_counter()
+    function(*arguments, **options)
+    return f"{time.perf_counter() - began:.2f} s"
+
+
+INTERFACES = {"command": as_command, "python": as_call}
+
+
+def run(work, classes, interfaces):
+    rng = np.random.default_rng(0)
+    traits = rng.uniform(size=(classes, TRAITS))
+    write_knowledge(work, traits, rng)
+    write_photos(work / "photos", traits, rng)
     print(
         f"{classes:,} classes, {50 * classes:,} photos, {1000 * classes:,} words; query takes {classes // 2:,} photos"
     )
-    for verb, arguments in commands.items():
-        print(f"  {verb:<18}{cost(*FIELDMARK, verb, *arguments)}", flush=True)
+    for interface in interfaces:
+        for shelf in ("spaces", "words"):  # So that the second interface does not find the first one's results.
+            shutil.rmtree(cache_folder() / shelf, ignore_errors=True)
+        for verb, (arguments, options) in jobs(work, classes).items():
+            if verb == "ensemble":
+                shutil.copytree(work / "model", work / "twin", dirs_exist_ok=True)
+            print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--classes", nargs="+", type=int, default=[200, 2000])
+    parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
+    given = parser.parse_args()
     print(hardware())
-    for classes in parser.parse_args().classes:
+    for classes in given.classes:
         with tempfile.TemporaryDirectory() as work, patch.dict("os.environ", FIELDMARK_CACHE=f"{work}/cache"):
-            run(Path(work), classes)
+            run(Path(work), classes, given.through)
 
 
 if __name__ == "__main__":

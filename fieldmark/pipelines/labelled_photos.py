@@ -67,7 +67,7 @@ class LabelledPhotos:
         if live or not eye.encoder.spec.patches_kept:
             opened = nullcontext(LiveStore(eye.in_torch(), self.shown))
         else:
-            opened = cached_features(eye.extractor(), eye.encoder.fingerprint(), self.shown, self.contents)
+            opened = cached_features(eye.extractor(), self.shown, self.contents)
         with opened as store:
             self.unreadable += [Unreadable(str(self.shown[row]), error) for row, error in store.failures.items()]
             for photo in self.unreadable:

@@ -54,6 +54,7 @@ class Classifier:
             self.embeddings = Embeddings.load(first.file("embeddings"))
             self._log_prior = np.array(first.content["log_prior"])
             self._scorers = [self._scorer(number) for number in range(len(self._members))]
+        self.in_int8 = all(isinstance(scorer, Int8Scorer) for scorer in self._scorers)
 
     @cached_property
     def models(self) -> list["Model"]:

@@ -21,16 +21,9 @@ _PHOTOS_IN_THE_ESTIMATE = 16
 
 
 @contextmanager
-def cached_features(
-    extractor: Extractor, fingerprint: str, photos: Sequence[Photo], contents: Sequence[str]
-) -> Iterator[ScratchStore]:
-    """Give a store with a row per photo.
-
-    Args:
-        fingerprint: a digest of the extractor's weights.
-        contents: a digest of each photo.
-    """
-    view = digest(fingerprint, extractor.description, _ENTRY_VERSION)
+def cached_features(extractor: Extractor, photos: Sequence[Photo], contents: Sequence[str]) -> Iterator[ScratchStore]:
+    """Give a store with a row per photo. `contents` holds a digest of each."""
+    view = digest(extractor.fingerprint(), extractor.description, _ENTRY_VERSION)
     keys = [digest(view, content) for content in contents]
     with scratch_store(len(photos)) as store:
         missing = []

@@ -39,6 +39,9 @@ class Extractor(Protocol):
     def description(self) -> str:
         """Say where and how precisely it runs."""
 
+    def fingerprint(self) -> str:
+        """Digest the weights, and what is done with them."""
+
     def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
         """Yield, in order, each photo's features or the reason that it has none."""
 

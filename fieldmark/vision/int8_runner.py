@@ -4,6 +4,7 @@ Each core decodes and encodes one photo at a time. That beats sharing a batch am
 photo's int8 scales its own, so that its answer never depends on the other photos.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -36,8 +37,12 @@ class Int8Extractor:
     description = "on cpu in int8"
 
     def __init__(self, graph: bytes, *, folder: Path) -> None:
-        self._session = _session(graph, folder)
+        self._graph, self._session = graph, _session(graph, folder)
         self._size = self._session.get_inputs()[0].shape[1]
+
+    def fingerprint(self) -> str:
+        # Not the torch weights' digest: models that share those can hold different graphs.
+        return hashlib.sha256(self._graph).hexdigest()
 
     def each(self, photos: Iterable[Photo], read: Callable[[PhotoFeatures], Result]) -> Iterator[Result | InputError]:
         def work(photo: Photo) -> Result | InputError:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fieldmark.data.cache import Shelf, digest
 from fieldmark.data.errors import InputError
 from fieldmark.vision.encoder import Encoder
+from fieldmark.vision.merging import Merged, merge
 from fieldmark.vision.onnx_export import blank_pixels, trace
 from fieldmark.vision.recipe import Recipe
 
@@ -22,7 +24,9 @@ _POSSIBLE = re.compile("vit_(small|base|large)_patch14(_reg4)?_dinov2")
 # Those whose accuracy in int8 has been measured. Others can have outliers that 8 bits cannot hold.
 _MEASURED = ("vit_small_patch14_reg4_dinov2.lvd142m",)
 # Raise this when a change makes the same encoder give another graph.
-_GRAPH_VERSION = 2
+_GRAPH_VERSION = 3
+# Chosen on training photos of birds and of cars, to move the global vector less than int8 itself does.
+_MERGING_BLOCKS, _MERGING_TOLERANCE, _LEAST_SIDE_TO_MERGE = (3, 5, 7, 9), 0.18, 16
 _SHELF = Shelf("encoders")
 
 
@@ -47,8 +51,16 @@ class _Attention(nn.Module):
         self.out = _Product(attention.proj.weight, attention.proj.bias, factors)
 
     def forward(self, tokens: Tensor, **_: object) -> Tensor:
+        return self.attend(tokens, None)[0]
+
+    def attend(self, tokens: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Give the output for (1, N, D) tokens, and the class token's attention to each. `bias` is per key."""
         query, key, value = (part(tokens) for part in self.parts)
-        return self.out(torch.onnx.ops.attention(query, key, value, q_num_heads=self.heads, kv_num_heads=self.heads)[0])
+        mask = None if bias is None else bias.expand(bias.shape[0], -1)
+        mixed = torch.onnx.ops.attention(query, key, value, mask, q_num_heads=self.heads, kv_num_heads=self.heads)[0]
+        products = (query[0, 0] * key[0]).unflatten(1, (self.heads, -1))
+        logits = products.sum(dim=2).T / products.shape[2] ** 0.5 + (0 if bias is None else bias)
+        return self.out(mixed), logits.softmax(dim=1).mean(dim=0)
 
 
 class _TokensApart(nn.Module):
@@ -63,6 +75,27 @@ class _TokensApart(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.cat([self.layer(part) for part in tokens.tensor_split(self.starts, dim=1)], dim=1)
+
+
+class _MergingBlocks(nn.Module):
+    """Runs rearranged blocks on ever fewer patches, and then gives each cell of the grid its patch again."""
+
+    def __init__(self, blocks: Any, prefix: int) -> None:
+        super().__init__()
+        self.blocks, self.prefix = blocks, prefix
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        prefix, bias = self.prefix, None
+        merged = Merged.unmerged(tokens.shape[1] - prefix)
+        for number, block in enumerate(self.blocks):
+            change, attention = block.attn.attend(block.norm1(tokens), bias)
+            tokens = tokens + change
+            if number in _MERGING_BLOCKS:
+                patches, merged = merge(tokens[0, prefix:], attention[prefix:], merged, tolerance=_MERGING_TOLERANCE)
+                tokens = torch.cat([tokens[:, :prefix], patches[None]], dim=1)
+                bias = F.pad(merged.sizes.log(), (prefix, 0))  # A patch draws the attention of all its cells.
+            tokens = tokens + block.mlp(block.norm2(tokens))
+        return torch.cat([tokens[:, :prefix], tokens.index_select(1, prefix + merged.owners)], dim=1)
 
 
 def _rearrange(block: Any, prefix: int) -> None:
@@ -92,8 +125,11 @@ def int8_graph(encoder: Encoder, recipe: Recipe) -> bytes | None:
 def _quantise(encoder: Encoder) -> bytes:
     from onnxruntime.quantization import quantize_dynamic  # Slow to import.
 
-    for block in encoder.backbone.blocks:
-        _rearrange(block, encoder.backbone.num_prefix_tokens)
+    backbone, spec = encoder.backbone, encoder.spec
+    for block in backbone.blocks:
+        _rearrange(block, backbone.num_prefix_tokens)
+    if spec.backbone in _MEASURED and encoder.grid_side >= _LEAST_SIDE_TO_MERGE and not spec.patch_layers:
+        backbone.blocks = _MergingBlocks(backbone.blocks, backbone.num_prefix_tokens)
 
     def encode(pixels: Tensor) -> Sequence[Tensor]:
         encoded = encoder(pixels.float())

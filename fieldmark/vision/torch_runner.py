@@ -33,6 +33,9 @@ class TorchExtractor:
     def description(self) -> str:
         return f"on {self.encoder.device.type} in {str(self.precision).removeprefix('torch.')}"
 
+    def fingerprint(self) -> str:
+        return self.encoder.fingerprint()
+
     @property
     def batch_size(self) -> int:
         is_large = self.encoder.spec.image_size > _LARGE_PHOTO

@@ -1,4 +1,8 @@
-"""One thread runs the model, on whatever photos have arrived since its last batch."""
+"""Sharing the model among requests.
+
+In torch, one thread runs it on whatever photos have arrived since its last batch. In int8, each photo takes the
+next free core, since a batch would leave cores idle while its last photo finished.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from fieldmark.data.photos import Photo
+from fieldmark.data.threads import cores
 from fieldmark.pipelines.query import Classifier
 from fieldmark.pipelines.question import Answer, Question
 
@@ -15,7 +20,7 @@ Result = TypeVar("Result")
 class Batcher:
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
-        self._thread = ThreadPoolExecutor(1)
+        self._thread, self._cores = ThreadPoolExecutor(1), ThreadPoolExecutor(cores())
         self._waiting: list[tuple[str, Photo, Question, asyncio.Future[Answer]]] = []
         self._worker: asyncio.Task[None] | None = None
 
@@ -24,7 +29,10 @@ class Batcher:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def answer(self, name: str, photo: Photo, question: Question) -> asyncio.Future[Answer]:
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        if self._classifier.in_int8:
+            return loop.run_in_executor(self._cores, lambda: question.answer(name, *self._classifier.scores([photo])))
+        future: asyncio.Future[Answer] = loop.create_future()
         self._waiting.append((name, photo, question, future))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._drain())

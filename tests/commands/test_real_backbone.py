@@ -1,10 +1,12 @@
 """The default recipe, which downloads DINOv2-S once."""
 
+import asyncio
 import json
 import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -15,9 +17,12 @@ from PIL import Image, ImageDraw
 
 import fieldmark
 from fieldmark.data.photos import load_photo
+from fieldmark.data.samples import Sample
 from fieldmark.pipelines.explain import explain_photo
+from fieldmark.pipelines.labelled_photos import LabelledPhotos
 from fieldmark.vision.exemplars import box_around
 from fieldmark.vision.explanation import Explainer
+from fieldmark.web.batcher import Batcher
 
 
 def test_the_demo_names_a_species_without_photos(cli, tmp_path):
@@ -129,6 +134,38 @@ def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
     for classifier in (quick, fieldmark.load(birds[0], device="cpu", settings={"precision": "bf16"})):
         alone = probabilities(classifier, photos[2:3])
         np.testing.assert_allclose(probabilities(classifier, photos[:5])[2:3], alone, atol=1e-3)
+
+
+def test_int8_merges_much_of_a_blank_photo_and_keeps_each_vector(birds):
+    eye = fieldmark.load(birds[0], device="cpu").model.eye
+    noise = np.random.default_rng(0).integers(256, size=(280, 280, 3), dtype=np.uint8)
+    photos = [noise * 0, noise, *sorted(birds[1].glob("test/*/*"))[::100]]
+    quick, exact = (list(replace(eye, precision=name).extractor().features(photos)) for name in ("int8", "fp32"))
+    cosines = torch.cosine_similarity(*(torch.tensor(np.stack([f.vector for f in each])) for each in (quick, exact)))
+    assert cosines.min() > 0.95
+    assert cosines[2:].mean() > 0.985
+    assert len(np.unique(quick[0].patches[0], axis=0)) < len(np.unique(exact[0].patches[0], axis=0))
+
+
+def test_features_are_cached_by_the_graph_that_made_them(birds, empty_cache):
+    eye = fieldmark.load(birds[0], device="cpu").model.eye
+    graph = onnx.load_from_string(eye.int8_graph)
+    graph.doc_string = "Another graph of the same weights."
+    photos, encoded = LabelledPhotos.read([Sample(next(birds[1].glob("test/*/*")), "bird")]), []
+    for each in (eye, eye, replace(eye, int8_graph=graph.SerializeToString())):
+        with photos.features(each) as (store, _):
+            encoded.append(store.encoded)
+    assert encoded == [1, 0, 1]
+
+
+def test_concurrent_int8_requests_get_their_own_answers(birds):
+    classifier, photos = fieldmark.load(birds[0], device="cpu"), [*sorted(birds[1].glob("test/*/*"))[::100], "lost.jpg"]
+
+    async def ask_together():
+        batcher = Batcher(classifier)
+        return await asyncio.gather(*(batcher.answer(str(photo), photo, classifier.question()) for photo in photos))
+
+    assert asyncio.run(ask_together()) == classifier.query(photos)
 
 
 def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds):
