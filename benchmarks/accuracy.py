@@ -87,12 +87,12 @@ def families(bench):
 
 
 def precisions(bench):
-    """Train in int8 and in bf16, and evaluate each in both. --set precision chooses another in place of bf16."""
+    """Train in bf16, or in what --set precision names, and in int8. Evaluate the int8 model in every way."""
     figures, both = {}, ("int8", bench.settings.get("precision", "bf16"))
     for trained in both:
         for unseen, key in ((None, "top1"), (bench.unseen, "zero_shot")):
             bench.train(unseen=unseen, settings=bench.settings | {"precision": trained})
-            for asked in both if trained == "int8" else both[1:]:
+            for asked in (*both, "int8-merged") if trained == "int8" else both[1:]:
                 figures[f"{key}, trained in {trained}, asked in {asked}"] = bench.evaluate(
                     settings={"precision": asked}
                 )[key]

@@ -24,7 +24,7 @@ from fieldmark.vision.encoder import Encoder
 from fieldmark.vision.features import PhotoFeatures
 from fieldmark.vision.int8_runner import Int8Extractor
 from fieldmark.vision.model import Eye
-from fieldmark.vision.quantising import int8_graph
+from fieldmark.vision.quantising import int8_graphs
 from fieldmark.vision.recipe import read_recipe
 
 TRAITS, WIDTH = 60, 384
@@ -66,7 +66,7 @@ def write_photos(folder, traits, rng):
             )
 
     encoder = Encoder.pretrained(read_recipe())
-    eye, photos = Eye(encoder, "int8", int8_graph(encoder, read_recipe())), read_dataset(folder, Names()).samples
+    eye, photos = Eye(encoder, "int8", int8_graphs(encoder, read_recipe())), read_dataset(folder, Names()).samples
     with patch.object(Int8Extractor, "features", made_up), LabelledPhotos.read(photos).features(eye):
         pass
 

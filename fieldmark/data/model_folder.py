@@ -21,10 +21,10 @@ from fieldmark.data.tensor_file import FileFormat
 
 FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
 MANIFEST = "model.json"
-INT8_ENCODER, INT8_HEAD = "int8-encoder", "int8-head"
+INT8_ENCODER, INT8_MERGING, INT8_HEAD = "int8-encoder", "int8-merging", "int8-head"
 TRAINING = "training"  # The folder, within a fine-tuned model's, of its checkpoints and its log.
 _PART = re.compile(
-    r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors|int8-(encoder|head)-[0-9a-f]{12}\.onnx"
+    r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors|int8-(encoder|merging|head)-[0-9a-f]{12}\.onnx"
 )
 _OF_TRAINING = re.compile(r"(last|best)\.safetensors|events\.out\.tfevents\..*")
 
@@ -97,7 +97,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def _file_name(part: str, content: bytes) -> str:
-    suffix = "onnx" if part in (INT8_ENCODER, INT8_HEAD) else "safetensors"
+    suffix = "onnx" if part in (INT8_ENCODER, INT8_MERGING, INT8_HEAD) else "safetensors"
     return f"{part}-{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
 
 

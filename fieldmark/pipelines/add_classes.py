@@ -189,7 +189,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     usable = {*old.classes, *embeddings.described()}
     classes = [name for name in embeddings.classes if name in usable]
     if photos.samples:
-        with photos.features(old.eye) as (store, readable):
+        with photos.features(old.eye.without_merging()) as (store, readable):
             rows = photos.without_conflicts(readable)
             usable |= {photos.samples[row].label for row in rows}
             classes = [name for name in embeddings.classes if name in usable]

@@ -19,7 +19,7 @@ from fieldmark.data.errors import InputError, choose_from
 from fieldmark.data.facts import value_key
 from fieldmark.data.files import PathLike, content_suffix
 from fieldmark.data.grid import TABLE_SUFFIXES
-from fieldmark.data.model_folder import FORMAT, INT8_ENCODER, INT8_HEAD, Manifest
+from fieldmark.data.model_folder import FORMAT, INT8_HEAD, Manifest
 from fieldmark.data.names import Names
 from fieldmark.data.photos import Photo, find_photos
 from fieldmark.data.priors import log_prior
@@ -28,7 +28,7 @@ from fieldmark.data.samples import read_detections
 from fieldmark.data.settings import PRECISIONS, choice, override
 from fieldmark.pipelines.question import Answer, Question
 from fieldmark.vision.features import Scorer, Scores, averaged
-from fieldmark.vision.int8_runner import Int8Scorer
+from fieldmark.vision.int8_runner import PART_OF_PRECISION, Int8Scorer, encoder_part
 
 if TYPE_CHECKING:
     from fieldmark.vision.model import Model
@@ -38,7 +38,7 @@ Photos = Photo | Iterable[Photo]
 
 @dataclass(frozen=True)
 class QuerySettings:
-    precision: str = choice("model", *PRECISIONS)
+    precision: str = choice("model", *PRECISIONS, "int8-merged")
 
 
 class Classifier:
@@ -73,12 +73,15 @@ class Classifier:
     def _scorer(self, number: int) -> Scorer:
         member = self._members[number]
         precision = self._precision or member.content["record"]["recipe"]["precision"]
-        if precision == "int8" and not member.has(INT8_HEAD):
-            raise InputError(f"{member.folder}: has no int8 graphs. Train it with --set precision=int8.")
         # Asking torch for a GPU would take longer than the whole query.
         on_cpu = self._device == "cpu" or (self._device in (None, "auto") and not shutil.which("nvidia-smi"))
-        if member.has(INT8_HEAD) and (precision == "int8" or (precision == "auto" and on_cpu)):
-            return Int8Scorer(member.read_part(INT8_ENCODER), member.read_part(INT8_HEAD), folder=member.folder)
+        if part := encoder_part(precision, member.content["files"], on_cpu=on_cpu):
+            return Int8Scorer(member.read_part(part), member.read_part(INT8_HEAD), folder=member.folder)
+        if precision in PART_OF_PRECISION:
+            raise InputError(
+                f"{member.folder}: has no {precision} graphs. "
+                "Train it with the default recipe, or choose another precision."
+            )
         from fieldmark.vision.torch_runner import TorchScorer
 
         return TorchScorer(self.models[number].eye.in_torch(steady=True), self.models[number].head)

@@ -23,7 +23,7 @@ from fieldmark.vision.exemplars import training_exemplars
 from fieldmark.vision.fitting import Estimate, SpaceReport, fit_head
 from fieldmark.vision.hardware import pick_device
 from fieldmark.vision.model import Eye, Model
-from fieldmark.vision.quantising import int8_graph
+from fieldmark.vision.quantising import int8_graphs
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.team import joining
 from fieldmark.vision.workshop import Workshop
@@ -59,10 +59,10 @@ def carry_out(plan: Plan, out: Path, *, device: str | None, resume: bool) -> Tra
     chosen, known, prior, seed = plan.recipe, plan.known, plan.prior, plan.seed
     with joining(pick_device(device), chosen) as team:
         encoder = Encoder.pretrained(chosen, seed=seed)
-        graph = int8_graph(encoder, chosen)
-        eye = Eye(encoder.to(team.device), chosen.precision, graph)
+        graphs = int8_graphs(encoder, chosen)
+        eye = Eye(encoder.to(team.device), chosen.precision, graphs)
         photos = LabelledPhotos.read(plan.samples, cropped=chosen.crop_to_box == "yes")
-        with photos.features(eye, live=chosen.fine_tune) as (store, readable):
+        with photos.features(eye.without_merging(), live=chosen.fine_tune) as (store, readable):
             rows = photos.without_conflicts(readable)
             fitted = [row for row in rows if photos.samples[row].split != "val"]
             classes = model_classes(known, [photos.samples[row] for row in fitted])

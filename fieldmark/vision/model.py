@@ -1,7 +1,7 @@
 """A trained model: the encoder, the head and the class embeddings."""
 
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,13 @@ from torch import nn
 
 from fieldmark.data.cache import Arrays, cache_folder
 from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.model_folder import FORMAT, INT8_ENCODER, INT8_HEAD, Manifest, write_model
+from fieldmark.data.model_folder import FORMAT, INT8_HEAD, INT8_MERGING, Manifest, write_model
 from fieldmark.data.settings import override
 from fieldmark.vision.encoder import Encoder, EncoderSpec
 from fieldmark.vision.features import Extractor
 from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.head import Head, HeadSpec
-from fieldmark.vision.int8_runner import Int8Extractor
+from fieldmark.vision.int8_runner import PART_OF_PRECISION, Int8Extractor, encoder_part
 from fieldmark.vision.onnx_export import blank_pixels, head_alone
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.torch_runner import TorchExtractor
@@ -29,16 +29,18 @@ class Eye:
 
     encoder: Encoder
     precision: str  # The setting.
-    int8_graph: bytes | None = None
+    int8_graphs: dict[str, bytes] = field(default_factory=dict)  # By the name of their part in a model's folder.
 
     def in_torch(self, *, steady: bool = False) -> TorchExtractor:
         return TorchExtractor(self.encoder, pick_precision(self.encoder.device, self.precision), steady)
 
     def extractor(self, *, steady: bool = False) -> Extractor:
-        on_cpu = self.encoder.device.type == "cpu"
-        if self.int8_graph and (self.precision == "int8" or (self.precision == "auto" and on_cpu)):
-            return Int8Extractor(self.int8_graph, folder=cache_folder() / "encoders")
+        if part := encoder_part(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu"):
+            return Int8Extractor(self.int8_graphs[part], folder=cache_folder() / "encoders")
         return self.in_torch(steady=steady)
+
+    def without_merging(self) -> "Eye":
+        return replace(self, int8_graphs={part: g for part, g in self.int8_graphs.items() if part != INT8_MERGING})
 
 
 @dataclass
@@ -70,9 +72,9 @@ class Model:
         }
         if self.exemplars is not None:
             parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
-        if self.eye.int8_graph:
+        if self.eye.int8_graphs:
             sample = self.encoder(blank_pixels(self.encoder, 1).to(self.encoder.device))
-            parts |= {INT8_ENCODER: self.eye.int8_graph, INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
+            parts |= self.eye.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
         content = {
             "classes": self.classes,
             "photo_counts": list(self.photo_counts().values()),
@@ -98,8 +100,8 @@ class Model:
                 if (spec["classes"], spec["width"]) != arrays["prototypes.means"].shape:
                     raise ValueError("its head is not of the stated size")
                 restore(head := Head(HeadSpec(**spec)).requires_grad_(False), arrays)
-            graph = manifest.read_part(INT8_ENCODER) if manifest.has(INT8_ENCODER) else None
-            eye = Eye(encoder.to(device), precision or content["record"]["recipe"]["precision"], graph)
+            graphs = {part: manifest.read_part(part) for part in PART_OF_PRECISION.values() if manifest.has(part)}
+            eye = Eye(encoder.to(device), precision or content["record"]["recipe"]["precision"], graphs)
             model = cls(eye, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"])
             if manifest.has("patches"):
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):

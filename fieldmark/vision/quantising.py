@@ -3,7 +3,7 @@
 import logging
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from fieldmark.data.cache import Shelf, digest
 from fieldmark.data.errors import InputError
+from fieldmark.data.model_folder import INT8_ENCODER, INT8_MERGING
 from fieldmark.vision.encoder import Encoder
 from fieldmark.vision.merging import Merged, merge
 from fieldmark.vision.onnx_export import blank_pixels, trace
@@ -26,7 +27,7 @@ _MEASURED = ("vit_small_patch14_reg4_dinov2.lvd142m",)
 # Raise this when a change makes the same encoder give another graph.
 _GRAPH_VERSION = 3
 # Chosen on training photos of birds and of cars, to move the global vector less than int8 itself does.
-_MERGING_BLOCKS, _MERGING_TOLERANCE, _LEAST_SIDE_TO_MERGE = (3, 5, 7, 9), 0.18, 16
+_MERGING_BLOCKS, _MERGING_TOLERANCE, _LEAST_SIDE_TO_MERGE = (3, 5, 7, 9), 0.18, 20
 _SHELF = Shelf("encoders")
 
 
@@ -53,14 +54,18 @@ class _Attention(nn.Module):
     def forward(self, tokens: Tensor, **_: object) -> Tensor:
         return self.attend(tokens, None)[0]
 
-    def attend(self, tokens: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Give the output for (1, N, D) tokens, and the class token's attention to each. `bias` is per key."""
+    def attend(self, tokens: Tensor, bias: Tensor | None) -> tuple[Tensor, Callable[[], Tensor]]:
+        """Give the output for (1, N, D) tokens, and a way to the class token's attention. `bias` is per key."""
         query, key, value = (part(tokens) for part in self.parts)
         mask = None if bias is None else bias.expand(bias.shape[0], -1)
         mixed = torch.onnx.ops.attention(query, key, value, mask, q_num_heads=self.heads, kv_num_heads=self.heads)[0]
-        products = (query[0, 0] * key[0]).unflatten(1, (self.heads, -1))
-        logits = products.sum(dim=2).T / products.shape[2] ** 0.5 + (0 if bias is None else bias)
-        return self.out(mixed), logits.softmax(dim=1).mean(dim=0)
+
+        def class_attention() -> Tensor:  # Few blocks need it, and tracing it in all would slow the first `train`.
+            products = (query[0, 0] * key[0]).unflatten(1, (self.heads, -1))
+            logits = products.sum(dim=2).T / products.shape[2] ** 0.5 + (0 if bias is None else bias)
+            return logits.softmax(dim=1).mean(dim=0)
+
+        return self.out(mixed), class_attention
 
 
 class _TokensApart(nn.Module):
@@ -91,7 +96,7 @@ class _MergingBlocks(nn.Module):
             change, attention = block.attn.attend(block.norm1(tokens), bias)
             tokens = tokens + change
             if number in _MERGING_BLOCKS:
-                patches, merged = merge(tokens[0, prefix:], attention[prefix:], merged, tolerance=_MERGING_TOLERANCE)
+                patches, merged = merge(tokens[0, prefix:], attention()[prefix:], merged, tolerance=_MERGING_TOLERANCE)
                 tokens = torch.cat([tokens[:, :prefix], patches[None]], dim=1)
                 bias = F.pad(merged.sizes.log(), (prefix, 0))  # A patch draws the attention of all its cells.
             tokens = tokens + block.mlp(block.norm2(tokens))
@@ -106,29 +111,33 @@ def _rearrange(block: Any, prefix: int) -> None:
     block.ls1 = block.ls2 = nn.Identity()
 
 
-def int8_graph(encoder: Encoder, recipe: Recipe) -> bytes | None:
-    """Give the graph from one photo's pixels to its vector, places and patches, if the recipe wants one."""
+def int8_graphs(encoder: Encoder, recipe: Recipe) -> dict[str, bytes]:
+    """Give the graphs from one photo's pixels to its vector, places and patches that the recipe wants."""
     is_possible = _POSSIBLE.match(recipe.backbone) and recipe.patches_kept and not recipe.fine_tune
     if recipe.precision == "int8" and not is_possible:
         raise InputError("precision=int8 is for a frozen DINOv2-S, -B or -L with patches_kept above 0. Choose another.")
     is_measured = recipe.backbone in _MEASURED
     if not is_possible or not (recipe.precision == "int8" or (recipe.precision == "auto" and is_measured)):
-        return None
-    key = digest(encoder.fingerprint(), _GRAPH_VERSION)
-    if entry := _SHELF.get(key):
-        return entry["graph"].tobytes()
-    graph = _quantise(deepcopy(encoder).cpu())
-    _SHELF.put(key, {"graph": np.frombuffer(graph, dtype=np.uint8)})
-    return graph
+        return {}
+    can_merge = is_measured and encoder.grid_side >= _LEAST_SIDE_TO_MERGE and not recipe.patch_layers
+    graphs, fingerprint = {}, encoder.fingerprint()
+    for part in [INT8_ENCODER, INT8_MERGING] if can_merge else [INT8_ENCODER]:
+        key = digest(fingerprint, part, _GRAPH_VERSION)
+        if entry := _SHELF.get(key):
+            graphs[part] = entry["graph"].tobytes()
+        else:
+            graphs[part] = _quantise(deepcopy(encoder).cpu(), merging=part == INT8_MERGING)
+            _SHELF.put(key, {"graph": np.frombuffer(graphs[part], dtype=np.uint8)})
+    return graphs
 
 
-def _quantise(encoder: Encoder) -> bytes:
+def _quantise(encoder: Encoder, *, merging: bool) -> bytes:
     from onnxruntime.quantization import quantize_dynamic  # Slow to import.
 
-    backbone, spec = encoder.backbone, encoder.spec
+    backbone = encoder.backbone
     for block in backbone.blocks:
         _rearrange(block, backbone.num_prefix_tokens)
-    if spec.backbone in _MEASURED and encoder.grid_side >= _LEAST_SIDE_TO_MERGE and not spec.patch_layers:
+    if merging:
         backbone.blocks = _MergingBlocks(backbone.blocks, backbone.num_prefix_tokens)
 
     def encode(pixels: Tensor) -> Sequence[Tensor]:

@@ -136,11 +136,11 @@ def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
         np.testing.assert_allclose(probabilities(classifier, photos[:5])[2:3], alone, atol=1e-3)
 
 
-def test_int8_merges_much_of_a_blank_photo_and_keeps_each_vector(birds):
+def test_merging_joins_patches_of_a_blank_photo_and_keeps_each_vector(birds):
     eye = fieldmark.load(birds[0], device="cpu").model.eye
     noise = np.random.default_rng(0).integers(256, size=(280, 280, 3), dtype=np.uint8)
     photos = [noise * 0, noise, *sorted(birds[1].glob("test/*/*"))[::100]]
-    quick, exact = (list(replace(eye, precision=name).extractor().features(photos)) for name in ("int8", "fp32"))
+    quick, exact = (list(replace(eye, precision=name).extractor().features(photos)) for name in ("int8-merged", "fp32"))
     cosines = torch.cosine_similarity(*(torch.tensor(np.stack([f.vector for f in each])) for each in (quick, exact)))
     assert cosines.min() > 0.95
     assert cosines[2:].mean() > 0.985
@@ -149,13 +149,45 @@ def test_int8_merges_much_of_a_blank_photo_and_keeps_each_vector(birds):
 
 def test_features_are_cached_by_the_graph_that_made_them(birds, empty_cache):
     eye = fieldmark.load(birds[0], device="cpu").model.eye
-    graph = onnx.load_from_string(eye.int8_graph)
-    graph.doc_string = "Another graph of the same weights."
     photos, encoded = LabelledPhotos.read([Sample(next(birds[1].glob("test/*/*")), "bird")]), []
-    for each in (eye, eye, replace(eye, int8_graph=graph.SerializeToString())):
-        with photos.features(each) as (store, _):
+    for precision in ("int8", "int8", "int8-merged"):
+        with photos.features(replace(eye, precision=precision)) as (store, _):
             encoded.append(store.encoded)
     assert encoded == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("lacking", "expected"), [(["AVX512_SPR"], "int8"), (["AVX512_ICL"], "int8-merged")])
+def test_only_a_slow_cpu_merges(birds, monkeypatch, lacking, expected):
+    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": {"not found": lacking}})
+    photo, classifier = next(birds[1].glob("test/*/*")), fieldmark.load(birds[0], device="cpu")
+    answers = {p: fieldmark.query(birds[0], photo, settings={"precision": p}) for p in ("int8", "int8-merged")}
+    assert [precision for precision, answer in answers.items() if answer == classifier.query(photo)] == [expected]
+    eye = classifier.model.eye
+    assert eye.extractor().fingerprint() == replace(eye, precision=expected).extractor().fingerprint()
+
+
+def test_a_slow_cpu_trains_on_the_features_that_any_other_does(birds, monkeypatch, tmp_path, empty_cache):
+    for name in ("017.Cardinal", "014.Indigo_Bunting"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        shutil.copy(min((birds[1] / "train" / name).iterdir()), tmp_path / "photos" / name)
+    graphs, encoded = fieldmark.load(birds[0]).model.eye.int8_graphs, []
+    monkeypatch.setattr("fieldmark.pipelines.training_run.int8_graphs", lambda *_: graphs)
+    for lacking in ([], ["AVX512_ICL"]):
+        monkeypatch.setattr(np, "show_config", lambda _, lacking=lacking: {"SIMD Extensions": {"not found": lacking}})
+        encoded.append(fieldmark.train(tmp_path / "photos", out=tmp_path / "m", device="cpu").encoded)
+    assert encoded == [2, 0]
+
+
+def test_a_model_with_no_merging_graph_answers_on_a_slow_cpu(birds, monkeypatch, tmp_path):
+    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": {"not found": ["AVX512_ICL"]}})
+    manifest = shutil.copytree(birds[0], tmp_path / "m") / "model.json"
+    content, photo = json.loads(manifest.read_text()), next(birds[1].glob("test/*/*"))
+    (tmp_path / "m" / content["files"].pop("int8-merging")).unlink()
+    manifest.write_text(json.dumps(content))
+    expected = fieldmark.query(birds[0], photo, settings={"precision": "int8"})
+    assert fieldmark.query(tmp_path / "m", photo, device="cpu") == expected
+    with pytest.raises(fieldmark.InputError, match="has no int8-merged graphs"):
+        fieldmark.load(tmp_path / "m", settings={"precision": "int8-merged"})
 
 
 def test_concurrent_int8_requests_get_their_own_answers(birds):
@@ -168,8 +200,9 @@ def test_concurrent_int8_requests_get_their_own_answers(birds):
     assert asyncio.run(ask_together()) == classifier.query(photos)
 
 
-def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds):
-    graph = onnx.load(next(birds[0].glob("int8-encoder-*"))).graph
+@pytest.mark.parametrize("part", ["int8-encoder", "int8-merging"])
+def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds, part):
+    graph = onnx.load(next(birds[0].glob(f"{part}-*"))).graph
     weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
     assert 30_000 < 2 * 255 * max(np.abs(each.astype(int)).max() for each in weights) < 2**15
 
