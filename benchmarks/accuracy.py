@@ -86,17 +86,26 @@ def families(bench):
     return {key: (runs[0][key] + runs[1][key]) / 2 for key in runs[0]} | {"most photos": max(sizes.values())}
 
 
-def precisions(bench):
+def in_each_precision(bench, key, data=None, **options):
     """Train in bf16, or in what --set precision names, and in int8. Evaluate the int8 model in every way."""
-    figures, both = {}, ("int8", bench.settings.get("precision", "bf16"))
-    for trained in both:
-        for unseen, key in ((None, "top1"), (bench.unseen, "zero_shot")):
-            bench.train(unseen=unseen, settings=bench.settings | {"precision": trained})
-            for asked in (*both, "int8-merged") if trained == "int8" else both[1:]:
-                figures[f"{key}, trained in {trained}, asked in {asked}"] = bench.evaluate(
-                    settings={"precision": asked}
-                )[key]
+    figures, other = {}, bench.settings.get("precision", "bf16")
+    for trained, ways in (("int8", ("int8", "int8-merged", other)), (other, (other,))):
+        bench.train(data, settings=bench.settings | {"precision": trained}, **options)
+        for asked in ways:
+            found = bench.evaluate(data, settings={"precision": asked})
+            figures[f"{key}, trained in {trained}, asked in {asked}"] = found[key]
     return figures
+
+
+def precisions(bench):
+    return in_each_precision(bench, "top1") | in_each_precision(bench, "zero_shot", unseen=bench.unseen)
+
+
+def precisions_in_folds(bench):
+    """Withhold every fourth class, and ask about its training photos. Seeds 0 to 3 cover every class."""
+    withheld = set(bench.classes[bench.seed % 4 :: 4])
+    parts = ([s for s in bench.training if (s.label in withheld) == is_asked] for is_asked in (False, True))
+    return in_each_precision(bench, "zero_shot", bench.table(*parts))
 
 
 def corpus(bench):
@@ -223,6 +232,7 @@ ROWS = {
     "bursts": bursts,
     "families": families,
     "precisions": precisions,
+    "precisions-in-folds": precisions_in_folds,
     "corpus": corpus,
 }
 
