@@ -15,9 +15,9 @@ from bench import Bench
 from PIL import Image, ImageEnhance
 
 import fieldmark
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.ranks import groupings
-from fieldmark.data.vector_files import csv_line, write_vectors
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.ranks import groupings
+from fieldmark.data.classes.vector_files import csv_line, write_vectors
 from fieldmark.text.spaces import SPACES as TEXT_SPACES
 
 TABLES = ("attributes", "categories")

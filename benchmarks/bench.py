@@ -9,13 +9,13 @@ import baselines
 import numpy as np
 
 import fieldmark
-from fieldmark.data.class_lists import read_class_list
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.grid import read_table
-from fieldmark.data.names import Names, name_key
-from fieldmark.data.vector_files import csv_line
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
+from fieldmark.data.classes.class_lists import read_class_list
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.names import Names, name_key
+from fieldmark.data.classes.vector_files import csv_line
+from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.data.tables.reader import read_table
+from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision import metrics
 
 
@@ -109,7 +109,7 @@ class Bench:
         return figures
 
     def _features(self, photos, model):
-        with replace(photos).features(model.eye) as (store, rows):
+        with replace(photos).features(model.runtime) as (store, rows):
             return store.vectors[rows].numpy(), np.array([self.classes.index(photos.samples[r].label) for r in rows])
 
 

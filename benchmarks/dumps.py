@@ -16,8 +16,8 @@ from measuring import cost, hardware
 R, ONTOLOGY = "http://dbpedia.org/resource/", "http://dbpedia.org/ontology/"
 READ_A_DUMP = """
 import sys
-from fieldmark.data.names import Names
-from fieldmark.pipelines.knowledge import read_knowledge
+from fieldmark.data.classes.names import Names
+from fieldmark.pipelines.knowledge.reading import read_knowledge
 sources = {"attributes": None, "triples": sys.argv[1], "articles": None, "class_vectors": {}}
 found = read_knowledge(**sources, names=Names(), classes=[f"Species {n}" for n in range(0, 200_000, 1000)])
 assert len(found.graph.facts) == 200 and len(found.graph.triples) > 2000

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from fieldmark.data.threads import cores
+from fieldmark.data.base.threads import cores
 
 FIELDMARK = (sys.executable, "-m", "fieldmark")
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from measuring import hardware
 
 import fieldmark
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.names import Names
-from fieldmark.data.vector_files import csv_line
+from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.vector_files import csv_line
+from fieldmark.data.photos.datasets import read_dataset
 
 SMALL = {"backbone": "resnet18.tv_in1k", "image_size": 160, "epochs": 10}
 SMALL_DFL = SMALL | {"patch_layers": "layer3"}

@@ -16,16 +16,16 @@ from measuring import FIELDMARK, cost, hardware
 from PIL import Image
 
 import fieldmark
-from fieldmark.data.cache import cache_folder
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.names import Names
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
-from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.features import PhotoFeatures
-from fieldmark.vision.int8_runner import Int8Extractor
-from fieldmark.vision.model import Eye
-from fieldmark.vision.quantising import int8_graphs
+from fieldmark.data.base.cache import cache_folder
+from fieldmark.data.classes.names import Names
+from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
+from fieldmark.vision.encoder.encoder import Encoder
+from fieldmark.vision.encoder.outputs import PhotoFeatures
+from fieldmark.vision.model import EncoderRuntime
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.runtime.int8_runner import Int8Extractor
+from fieldmark.vision.runtime.quantising import int8_graphs
 
 TRAITS, WIDTH = 60, 384
 
@@ -66,8 +66,11 @@ def write_photos(folder, traits, rng):
             )
 
     encoder = Encoder.pretrained(read_recipe())
-    eye, photos = Eye(encoder, "int8", int8_graphs(encoder, read_recipe())), read_dataset(folder, Names()).samples
-    with patch.object(Int8Extractor, "features", made_up), LabelledPhotos.read(photos).features(eye):
+    runtime, photos = (
+        EncoderRuntime(encoder, "int8", int8_graphs(encoder, read_recipe())),
+        read_dataset(folder, Names()).samples,
+    )
+    with patch.object(Int8Extractor, "features", made_up), LabelledPhotos.read(photos).features(runtime):
         pass
 
 
@@ -115,8 +118,8 @@ def run(work, classes, interfaces):
         f"{classes:,} classes, {50 * classes:,} photos, {1000 * classes:,} words; query takes {classes // 2:,} photos"
     )
     for interface in interfaces:
-        for shelf in ("spaces", "words"):  # So that the second interface does not find the first one's results.
-            shutil.rmtree(cache_folder() / shelf, ignore_errors=True)
+        for section in ("spaces", "words"):  # So that the second interface does not find the first one's results.
+            shutil.rmtree(cache_folder() / section, ignore_errors=True)
         for verb, (arguments, options) in jobs(work, classes).items():
             if verb == "ensemble":
                 shutil.copytree(work / "model", work / "twin", dirs_exist_ok=True)

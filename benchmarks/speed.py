@@ -18,9 +18,9 @@ from measuring import FIELDMARK, cost, hardware
 from PIL import Image
 
 import fieldmark
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.names import Names
-from fieldmark.data.synthetic_guide import write_guide
+from fieldmark.data.classes.names import Names
+from fieldmark.data.demo.synthetic_guide import write_guide
+from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.vision.recipe import read_recipe
 
 SCRIPT = (sys.executable, Path(__file__).parent / "timm_script.py")

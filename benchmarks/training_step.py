@@ -20,15 +20,15 @@ import torch.nn.functional as F
 from measuring import hardware
 from PIL import Image
 
-from fieldmark.vision.augmentation import Shot, augmented_batches
-from fieldmark.vision.encoder import Encoder
+from fieldmark.vision.encoder.encoder import Encoder
+from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.hardware import pick_device
-from fieldmark.vision.head import Head, HeadSpec
-from fieldmark.vision.loop import Loop
-from fieldmark.vision.losses import Learner
-from fieldmark.vision.photo_set import PhotoSet
+from fieldmark.vision.head.head import Head, HeadSpec
 from fieldmark.vision.recipe import read_recipe
-from fieldmark.vision.tuning import speed_up
+from fieldmark.vision.training.augmentation import TrainingPhoto, augmented_batches
+from fieldmark.vision.training.fine_tune import speed_up
+from fieldmark.vision.training.loop import Loop
+from fieldmark.vision.training.objective import Learner
 
 CLASSES, WARM_UP = 200, 2
 RECIPES = ("dfl-vgg16", "dfl-vgg16-2scale", "dfl-resnet50", "tcnn", "accurate")
@@ -51,7 +51,9 @@ def network(recipe):
 def batches(recipe, photo, steps, device):
     plan = torch.arange(steps * recipe.batch_size).view(steps, -1)
     photos = PhotoSet(plan.flatten() * 0, plan.flatten() % CLASSES, plan.flatten())
-    return photos, augmented_batches([Shot(photo, subject=(0.2, 0.2, 0.8, 0.8))], photos, plan, plan, recipe, device)
+    return photos, augmented_batches(
+        [TrainingPhoto(photo, subject=(0.2, 0.2, 0.8, 0.8))], photos, plan, plan, recipe, device
+    )
 
 
 def seconds_a_step(recipe, photo, device, steps, *, plain):
@@ -67,7 +69,7 @@ def seconds_a_step(recipe, photo, device, steps, *, plain):
     for batch in stream:
         if plain:  # Channels first, and autograd's own gradient for the max pool.
             batch = batch._replace(inputs=batch.inputs.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1))
-            with patch("fieldmark.vision.filter_bank.global_max_pool", lambda p, f: (p @ f.T).max(dim=1).values):
+            with patch("fieldmark.vision.head.filter_bank.global_max_pool", lambda p, f: (p @ f.T).max(dim=1).values):
                 losses = loop.advance(learner, batch)
         else:
             losses = loop.advance(learner, batch)

@@ -14,7 +14,7 @@ from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from fieldmark.kg import fit_transr
-from fieldmark.kg.link_prediction import link_prediction
+from fieldmark.kg.transr.link_prediction import link_prediction
 from fieldmark.kg.triples import read_triples
 
 DIM, BATCH = 120, 1024

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from fieldmark.data.errors import InputError
+    from fieldmark.data.base.errors import InputError
     from fieldmark.pipelines.add_classes import add_classes
     from fieldmark.pipelines.build_embeddings import build_embeddings
     from fieldmark.pipelines.cache import cache
@@ -40,7 +40,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "InputError": "data.errors",
+    "InputError": "data.base.errors",
     "Classifier": "pipelines.query",
     "load": "pipelines.query",
     "serve": "web.server",

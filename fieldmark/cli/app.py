@@ -13,7 +13,7 @@ from typer import Argument, Option
 import fieldmark
 from fieldmark.cli import options as opt
 from fieldmark.cli import printing
-from fieldmark.data.errors import InputError
+from fieldmark.data.base.errors import InputError
 
 SOME_UNREADABLE = 1
 MISTAKE_IN_INPUT = 2

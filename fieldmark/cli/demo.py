@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from fieldmark.cli.printing import say
-from fieldmark.data.synthetic_guide import write_guide
+from fieldmark.data.demo.synthetic_guide import write_guide
 
 
 def run_demo(app: typer.Typer, out: Path, *, seed: int, device: str | None, settings: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import existing
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import existing
 
 _KNOWLEDGE = "Knowledge"
 

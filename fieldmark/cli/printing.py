@@ -9,16 +9,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fieldmark.cli.options import Listing, Summary
-from fieldmark.data.errors import listing
+from fieldmark.data.base.errors import listing
 
 if TYPE_CHECKING:
     from fieldmark.pipelines.add_classes import AddReport
     from fieldmark.pipelines.build_embeddings import BuildReport
     from fieldmark.pipelines.cache import CacheReport
     from fieldmark.pipelines.neighbours import Neighbour
-    from fieldmark.pipelines.question import Answer
-    from fieldmark.pipelines.training_run import TrainReport
-    from fieldmark.vision.explanation import Explanation
+    from fieldmark.pipelines.shared.query_options import Answer
+    from fieldmark.pipelines.training.run import TrainReport
+    from fieldmark.vision.explain.explanation import Explanation
 
 _HEADLINES = {
     "top1": "Top-1",
@@ -155,7 +155,7 @@ def added(report: "AddReport") -> None:
 
 def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
     """Print each answer as it arrives, and give the photos that could not be read."""
-    from fieldmark.data.vector_files import csv_line
+    from fieldmark.data.classes.vector_files import csv_line
 
     unreadable = []
     if style == Listing.CSV:

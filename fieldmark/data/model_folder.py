@@ -14,10 +14,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_writable, existing, is_clutter, partial_name, replacing, sweep_partials
-from fieldmark.data.tensor_file import FileFormat
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import (
+    PathLike,
+    check_writable,
+    existing,
+    is_clutter,
+    partial_name,
+    replacing,
+    sweep_partials,
+)
+from fieldmark.data.base.tensor_file import FileFormat
+from fieldmark.data.classes.embeddings import Embeddings
 
 FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
 MANIFEST = "model.json"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldmark.data.cache import Arrays
-from fieldmark.data.embeddings import pack, unpack
-from fieldmark.data.facts import Fact
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.classes.embeddings import pack, unpack
+from fieldmark.data.classes.facts import Fact
 from fieldmark.kg.graph import entity_of
 
 MAX_STATEMENTS = 8192

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from fieldmark.data.facts import Fact, value_key
-from fieldmark.kg.columns import relation_name
+from fieldmark.data.classes.facts import Fact, value_key
+from fieldmark.kg.tables.columns import relation_name
 from fieldmark.kg.triples import Triple
 
 # Before a class's key, this keeps the class Orange apart from the colour. No text file holds it.

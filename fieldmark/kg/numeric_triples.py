@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldmark.data.quantities import is_known_unit, read_quantity
-from fieldmark.kg.attributes import AttributeTable, Cell, read_cells
-from fieldmark.kg.columns import Column
+from fieldmark.data.tables.quantities import is_known_unit, read_quantity
 from fieldmark.kg.graph import CLASS_MARK
+from fieldmark.kg.tables.attributes import AttributeTable, Cell, read_cells
+from fieldmark.kg.tables.columns import Column
 from fieldmark.kg.triples import Triple
 
 

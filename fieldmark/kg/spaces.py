@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldmark.data.cache import Arrays, cache_folder
-from fieldmark.data.embeddings import Space
-from fieldmark.data.facts import Fact
+from fieldmark.data.base.cache import Arrays, cache_folder
+from fieldmark.data.classes.embeddings import Space
+from fieldmark.data.classes.facts import Fact
 from fieldmark.kg.fact_matrix import FactColumns
 from fieldmark.kg.graph import CLASS_MARK, Graph, as_printed
 
@@ -87,8 +87,8 @@ def _transr_entities(
     import torch
     from pykeen.triples import TriplesFactory
 
-    from fieldmark.kg.link_prediction import hold_out, link_prediction
-    from fieldmark.kg.training import fit_transr
+    from fieldmark.kg.transr.link_prediction import hold_out, link_prediction
+    from fieldmark.kg.transr.training import fit_transr
 
     triples, classes = graph.triples, [CLASS_MARK + key for key in graph.facts]
     labels = sorted({*classes, *(end for triple in triples for end in (triple.head, triple.tail))})

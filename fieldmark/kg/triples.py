@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import content_suffix, read_lines
-from fieldmark.data.grid import Row, read_rows
-from fieldmark.data.names import local_name, name_key
-from fieldmark.data.quantities import read_quantity
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import content_suffix, read_lines
+from fieldmark.data.classes.names import local_name, name_key
+from fieldmark.data.tables.quantities import read_quantity
+from fieldmark.data.tables.reader import Row, read_rows
 
 BASE_IRI = "http://fieldmark.invalid/"
 RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
@@ -49,7 +49,7 @@ def read_triples(path: Path) -> TripleFile:
     if suffix in (".jsonld", ".json", ".n3", ".trig", ".nq"):
         raise InputError(f"{path}: this format is not read. Convert it to N-Triples (.nt) or Turtle (.ttl).")
     if suffix in RDF_FORMATS:
-        from fieldmark.kg.rdf import read_rdf  # rdflib is slow to import.
+        from fieldmark.kg.sources.rdf import read_rdf  # rdflib is slow to import.
 
         file = read_rdf(path, RDF_FORMATS[suffix])
     else:

@@ -7,25 +7,25 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fieldmark.data.datasets import Dataset, read_classes, read_dataset
-from fieldmark.data.embeddings import Embeddings, Space, pack, unpack
-from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import PathLike
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import PathLike
+from fieldmark.data.base.progress import log
+from fieldmark.data.base.settings import override
+from fieldmark.data.classes.embeddings import Embeddings, Space, pack, unpack
+from fieldmark.data.classes.names import Names, misspelt_pairs, near_pairs, unmatched_error
+from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
-from fieldmark.data.names import Names, misspelt_pairs, near_pairs, unmatched_error
-from fieldmark.data.photos import Unreadable
-from fieldmark.data.priors import log_prior
-from fieldmark.data.progress import log
-from fieldmark.data.settings import override
+from fieldmark.data.photos.datasets import Dataset, read_classes, read_dataset
+from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.kg import spaces as graph_spaces
-from fieldmark.kg.columns import Column
-from fieldmark.pipelines.knowledge import Knowledge, Paths, as_paths, read_knowledge
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
+from fieldmark.kg.tables.columns import Column
+from fieldmark.pipelines.knowledge.reading import Knowledge, Paths, as_paths, read_knowledge
+from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
 from fieldmark.pipelines.query import load
-from fieldmark.pipelines.source_settings import Services, SourceSettings
+from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.text import spaces as text_spaces
-from fieldmark.vision.growing import grow_head
 from fieldmark.vision.model import Model
+from fieldmark.vision.training.extend_head import grow_head
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     usable = {*old.classes, *embeddings.described()}
     classes = [name for name in embeddings.classes if name in usable]
     if photos.samples:
-        with photos.features(old.eye.without_merging()) as (store, readable):
+        with photos.features(old.runtime.without_merging()) as (store, readable):
             rows = photos.without_conflicts(readable)
             usable |= {photos.samples[row].label for row in rows}
             classes = [name for name in embeddings.classes if name in usable]
@@ -204,7 +204,7 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     embeddings = embeddings.arranged({name: name for name in classes})
     head = grow_head(old.head, len(classes), embeddings.spaces, added)
     record = old.record | {"added": [*old.record.get("added", []), *classes[len(old.classes) :]]}
-    return Model(old.eye, head, embeddings, fitted, record, old.exemplars)
+    return Model(old.runtime, head, embeddings, fitted, record, old.exemplars)
 
 
 def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:

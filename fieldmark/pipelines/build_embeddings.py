@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from fieldmark import __version__
-from fieldmark.data.cache import Arrays, Shelf, digest, trim
-from fieldmark.data.datasets import read_classes
-from fieldmark.data.embeddings import FORMAT, Embeddings, Space, pack, unpack
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_output, existing, file_digest, replacing, walk
-from fieldmark.data.names import Names
-from fieldmark.data.progress import log
-from fieldmark.data.settings import choice, number, override
+from fieldmark.data.base.cache import Arrays, CacheSection, digest, trim
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike, check_output, existing, file_digest, replacing, walk
+from fieldmark.data.base.progress import log
+from fieldmark.data.base.settings import choice, number, override
+from fieldmark.data.classes.embeddings import FORMAT, Embeddings, Space, pack, unpack
+from fieldmark.data.classes.names import Names
+from fieldmark.data.photos.datasets import read_classes
 from fieldmark.kg import spaces as graph_spaces
-from fieldmark.pipelines.knowledge import Knowledge, Paths, Source, as_paths, read_knowledge
-from fieldmark.pipelines.source_settings import Services, SourceSettings
+from fieldmark.pipelines.knowledge.reading import Knowledge, Paths, Source, as_paths, read_knowledge
+from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
 from fieldmark.text import spaces as text_spaces
 
 # Raise this when a change makes the same inputs give other vectors.
@@ -173,16 +173,16 @@ class _Stages:
     def _options(self, epochs: int) -> dict[str, int]:
         return {"dim": self.settings.dim, "seed": self.settings.seed, "epochs": epochs}
 
-    def _cached(self, shelf: str, stage: str, inputs: object, fit: Callable[[], Arrays]) -> Arrays:
+    def _cached(self, section: str, stage: str, inputs: object, fit: Callable[[], Arrays]) -> Arrays:
         key = digest(stage, _METHOD_VERSION, inputs)
-        arrays = Shelf(shelf).get(key)
+        arrays = CacheSection(section).get(key)
         self.seconds[stage] = None
         if arrays is None:
             log.info("Training on the %s.", stage)
             began = time.perf_counter()
             arrays = fit()
             self.seconds[stage] = time.perf_counter() - began
-            Shelf(shelf).put(key, arrays)
+            CacheSection(section).put(key, arrays)
             trim()
         return arrays
 

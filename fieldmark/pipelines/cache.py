@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fieldmark.data.cache import SHELVES, Shelf, cache_folder, cache_limit, trim
+from fieldmark.data.base.cache import SECTIONS, CacheSection, cache_folder, cache_limit, trim
 
 
 @dataclass(frozen=True)
@@ -17,5 +17,5 @@ def cache(*, clear: bool = False) -> CacheReport:
     """Describe the cache, after emptying it if asked. That is safe while other runs are using it."""
     if clear:
         trim(limit=-1)
-    sizes = {name: [status.st_size for _, status in Shelf(name).entries()] for name in SHELVES}
+    sizes = {name: [status.st_size for _, status in CacheSection(name).entries()] for name in SECTIONS}
     return CacheReport(cache_folder(), cache_limit(), {name: (len(each), sum(each)) for name, each in sizes.items()})

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fieldmark.data.errors import InputError, choose_from, listing
-from fieldmark.data.files import PathLike, check_output
+from fieldmark.data.base.errors import InputError, choose_from, listing
+from fieldmark.data.base.files import PathLike, check_output
+from fieldmark.data.base.progress import log, track
+from fieldmark.data.classes.vector_files import write_vectors
 from fieldmark.data.model_folder import load_embeddings
-from fieldmark.data.photos import Unreadable
-from fieldmark.data.progress import log, track
-from fieldmark.data.vector_files import write_vectors
+from fieldmark.data.photos.decoding import Unreadable
 
 if TYPE_CHECKING:
     from fieldmark.pipelines.query import Photos
@@ -57,10 +57,10 @@ def _of_classes(source: PathLike, space: str | None) -> Vectors:
 
 def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: str | None) -> Vectors:
     from fieldmark.pipelines.query import load, named_photos  # Class vectors need no torch.
-    from fieldmark.vision.encoder import Encoded
+    from fieldmark.vision.encoder.encoder import Encoded
 
     model, named = load(source, device=device).model, list(named_photos(photos))
-    head, found = model.head, model.eye.extractor(steady=True).features(photo for _, photo in named)
+    head, found = model.head, model.runtime.extractor(steady=True).features(photo for _, photo in named)
     projections = dict(zip(head.spec.spaces, head.projection_list(), strict=True))
     if space not in (None, "features", *projections):
         raise InputError(f"--space: the model has no '{space}'. {choose_from(str(space), ['features', *projections])}")

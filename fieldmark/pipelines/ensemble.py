@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import PathLike
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import PathLike
 from fieldmark.data.model_folder import Manifest, check_model_output, write_ensemble
 
 

@@ -10,21 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldmark.data.class_lists import ClassList
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import PathLike, check_output
-from fieldmark.data.names import Names, misspelt_pairs
-from fieldmark.data.progress import log, track
-from fieldmark.data.ranks import hierarchy
-from fieldmark.data.samples import Sample
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import PathLike, check_output
+from fieldmark.data.base.progress import log, track
+from fieldmark.data.classes.class_lists import ClassList
+from fieldmark.data.classes.names import Names, misspelt_pairs
+from fieldmark.data.classes.ranks import hierarchy
+from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.query import Classifier, load
-from fieldmark.pipelines.question import Question
-from fieldmark.pipelines.training_classes import should_crop
+from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
+from fieldmark.pipelines.shared.query_options import QueryOptions
+from fieldmark.pipelines.training.classes import should_crop
 from fieldmark.vision import metrics
-from fieldmark.vision.feature_store import FeatureStore
-from fieldmark.vision.features import Scores, averaged
+from fieldmark.vision.encoder.outputs import Scores, averaged
+from fieldmark.vision.features.store import FeatureStore
 from fieldmark.vision.model import Model
 
 _OUTSIDE = -1
@@ -74,7 +74,7 @@ def evaluate(
     with ExitStack() as stack:
         # Every member fails on the same photos, so only the first one's list of them is kept.
         views = [photos, *(replace(photos, unreadable=[]) for _ in models[1:])]
-        opened = [stack.enter_context(view.features(model.eye)) for view, model in zip(views, models, strict=True)]
+        opened = [stack.enter_context(view.features(model.runtime)) for view, model in zip(views, models, strict=True)]
         rows = opened[0][1]
         labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
@@ -109,7 +109,7 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
 
 
 def _columns(
-    classifier: Classifier, question: Question, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
+    classifier: Classifier, question: QueryOptions, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
 ) -> Columns:
     """Reduce each photo to a few numbers, so that memory does not grow as photos times classes."""
     counts = np.array(list(classifier.photo_counts.values()))

@@ -4,18 +4,18 @@ import os
 
 import numpy as np
 
-from fieldmark.data.class_lists import ClassList
-from fieldmark.data.contrast import differences
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_output, replacing
-from fieldmark.data.photos import Photo, load_picture
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike, check_output, replacing
+from fieldmark.data.classes.class_lists import ClassList
+from fieldmark.data.classes.fact_text import differences
+from fieldmark.data.photos.decoding import Photo, load_picture
 from fieldmark.pipelines.query import Classifier, load
-from fieldmark.pipelines.question import Question
+from fieldmark.pipelines.shared.query_options import QueryOptions
 from fieldmark.report.explanation_page import explanation_page
 from fieldmark.report.overlays import PICTURE_PIXELS
-from fieldmark.vision.encoder import Encoded
-from fieldmark.vision.explanation import Explainer, Explanation
-from fieldmark.vision.features import Scores
+from fieldmark.vision.encoder.encoder import Encoded
+from fieldmark.vision.encoder.outputs import Scores
+from fieldmark.vision.explain.explanation import Explainer, Explanation
 
 MOST_CLASSES = 10
 
@@ -52,7 +52,7 @@ def explain(
     return explanation
 
 
-def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, question: Question) -> Explanation:
+def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, question: QueryOptions) -> Explanation:
     """An ensemble gives the classes and their probabilities, and the explainer's model all the rest."""
     if question.top > MOST_CLASSES:
         raise InputError(f"--top {question.top}: an explanation has room for {MOST_CLASSES} classes at most.")

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fieldmark.data.files import PathLike, check_output, replacing
+from fieldmark.data.base.files import PathLike, check_output, replacing
 from fieldmark.pipelines.query import load
-from fieldmark.vision.onnx_export import whole_model
+from fieldmark.vision.runtime.onnx_export import whole_model
 
 
 def export(model: PathLike, *, out: PathLike) -> Path:

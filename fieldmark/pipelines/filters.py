@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike, check_output, replacing
-from fieldmark.data.photos import Photo, Unreadable, load_photo, load_picture
-from fieldmark.data.progress import log
-from fieldmark.data.samples import Sample
-from fieldmark.pipelines.labelled_photos import LabelledPhotos
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike, check_output, replacing
+from fieldmark.data.base.progress import log
+from fieldmark.data.photos.decoding import Photo, Unreadable, load_photo, load_picture
+from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.query import Photos, load, named_photos
+from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.report.filter_picture import FilterFigures, filters_png
 from fieldmark.report.overlays import PICTURE_PIXELS
-from fieldmark.vision.encoder import Encoder
-from fieldmark.vision.exemplars import favourite_patches
-from fieldmark.vision.model import Eye, Model
+from fieldmark.vision.encoder.encoder import Encoder
+from fieldmark.vision.explain.exemplars import favourite_patches
+from fieldmark.vision.model import EncoderRuntime, Model
 from fieldmark.vision.recipe import Recipe
 
 _PATCHES_SHOWN = 4
@@ -42,12 +42,12 @@ def filters(
     if own is None:
         raise InputError(f"{model}: has no filters for '{name}'. Only a class that had photos in `train` has any.")
     bank, found = trained.head.bank_list()[0], LabelledPhotos.read([Sample(file, name) for file in files])
-    with found.features(trained.eye) as (store, readable):
+    with found.features(trained.runtime) as (store, readable):
         rows = torch.tensor(readable)
         patches = favourite_patches(bank, own, store, rows, found.shown, count=_PATCHES_SHOWN)
         peaks = torch.cat([bank.pool(batch.patches[0]).cpu() for batch in store.batches(rows, bank.filters.device)])
     shown = found.shown[readable[int(peaks[:, own].mean(dim=1).argmax())]]
-    grid, side = _grid(trained.eye, shown), trained.encoder.grid_side
+    grid, side = _grid(trained.runtime, shown), trained.encoder.grid_side
     untrained = _untrained_grid(trained, shown) if trained.record["recipe"]["fine_tune"] else grid
     before = None if untrained is None else bank.prepare(untrained) @ bank.starts[own].float().T
     after = bank.respond(grid, own)
@@ -71,8 +71,8 @@ def filters(
     return found.unreadable
 
 
-def _grid(eye: Eye, photo: Photo) -> Tensor:
-    return eye.in_torch().look([load_photo(photo, size=eye.encoder.spec.image_size)], whole=True).patches[0][0]
+def _grid(runtime: EncoderRuntime, photo: Photo) -> Tensor:
+    return runtime.in_torch().look([load_photo(photo, size=runtime.encoder.spec.image_size)], whole=True).patches[0][0]
 
 
 def _untrained_grid(model: Model, photo: Photo) -> Tensor | None:
@@ -81,7 +81,9 @@ def _untrained_grid(model: Model, photo: Photo) -> Tensor | None:
     try:
         if recipe.backbone_weights:
             raise InputError("they came from a local file")
-        return _grid(Eye(Encoder.pretrained(recipe).to(model.encoder.device), model.eye.precision), photo)
+        return _grid(
+            EncoderRuntime(Encoder.pretrained(recipe).to(model.encoder.device), model.runtime.precision), photo
+        )
     except InputError as error:
         log.warning("Left out the patch energy before training, which needs the backbone's first weights: %s", error)
         return None

@@ -4,11 +4,11 @@ from typing import TypedDict
 
 import numpy as np
 
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.names import Names
 from fieldmark.data.model_folder import load_embeddings
-from fieldmark.data.names import Names
 
 Neighbour = TypedDict("Neighbour", {"class": str, "similarity": float})
 

@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from fieldmark.data.boxes import Region
-from fieldmark.data.class_lists import ClassList, read_class_list
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.errors import InputError, choose_from
-from fieldmark.data.facts import value_key
-from fieldmark.data.files import PathLike, content_suffix
-from fieldmark.data.grid import TABLE_SUFFIXES
+from fieldmark.data.base.errors import InputError, choose_from
+from fieldmark.data.base.files import PathLike, content_suffix
+from fieldmark.data.base.settings import PRECISIONS, choice, override
+from fieldmark.data.classes.class_lists import ClassList, read_class_list
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.facts import value_key
+from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.priors import log_prior
+from fieldmark.data.classes.ranks import groupings
 from fieldmark.data.model_folder import FORMAT, INT8_HEAD, Manifest
-from fieldmark.data.names import Names
-from fieldmark.data.photos import Photo, find_photos
-from fieldmark.data.priors import log_prior
-from fieldmark.data.ranks import groupings
-from fieldmark.data.samples import read_detections
-from fieldmark.data.settings import PRECISIONS, choice, override
-from fieldmark.pipelines.question import Answer, Question
-from fieldmark.vision.features import Scorer, Scores, averaged
-from fieldmark.vision.int8_runner import PART_OF_PRECISION, Int8Scorer, encoder_part
+from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.decoding import Photo, find_photos
+from fieldmark.data.photos.samples import read_detections
+from fieldmark.data.tables.reader import TABLE_SUFFIXES
+from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
+from fieldmark.vision.encoder.outputs import Scorer, Scores, averaged
+from fieldmark.vision.runtime.int8_runner import PART_OF_PRECISION, Int8Scorer, encoder_part
 
 if TYPE_CHECKING:
     from fieldmark.vision.model import Model
@@ -82,9 +82,9 @@ class Classifier:
                 f"{member.folder}: has no {precision} graphs. "
                 "Train it with the default recipe, or choose another precision."
             )
-        from fieldmark.vision.torch_runner import TorchScorer
+        from fieldmark.vision.runtime.torch_runner import TorchScorer
 
-        return TorchScorer(self.models[number].eye.in_torch(steady=True), self.models[number].head)
+        return TorchScorer(self.models[number].runtime.in_torch(steady=True), self.models[number].head)
 
     def query(
         self,
@@ -137,7 +137,7 @@ class Classifier:
         rank: str | None = None,
         prior: PathLike | None = None,
         names: PathLike | None = None,
-    ) -> Question:
+    ) -> QueryOptions:
         if top < 1:
             raise InputError(f"--top {top}: ask for 1 class or more.")
         matcher = self.names(names)
@@ -153,7 +153,7 @@ class Classifier:
             if not allowed:
                 raise InputError("among: lists no classes. Name at least one.")
         shift = self._log_prior * 0 if prior is None else log_prior(prior, self.photo_counts, matcher) - self._log_prior
-        return Question(np.array([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
+        return QueryOptions(np.array([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
 
     def grouping(self, rank: str | None) -> tuple[list[str], np.ndarray]:
         """Give the groups at a rank, and each class's group. A class that has none stands for itself."""

@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fieldmark.data.class_lists import ClassList, read_class_list
-from fieldmark.data.datasets import read_dataset
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike
+from fieldmark.data.classes.class_lists import ClassList, read_class_list
+from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
-from fieldmark.data.names import Names
-from fieldmark.data.priors import log_prior
-from fieldmark.pipelines.training_classes import choose_samples, join_classes, model_classes, read_spaces, should_crop
+from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.pipelines.training.classes import choose_samples, join_classes, model_classes, read_spaces, should_crop
 from fieldmark.vision.recipe import read_recipe
 
 if TYPE_CHECKING:
-    from fieldmark.pipelines.training_run import TrainReport
+    from fieldmark.pipelines.training.run import TrainReport
 
 
 def train(
@@ -64,7 +64,7 @@ def train(
     if chosen.fine_tune and chosen.held_out:
         samples += dataset.for_validation()
 
-    from fieldmark.pipelines.training_run import Plan, carry_out  # So a mistake above is told before torch loads.
+    from fieldmark.pipelines.training.run import Plan, run_training  # So a mistake above is told before torch loads.
 
     plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, {"shots": shots, "unseen": withheld})
-    return carry_out(plan, out, device=device, resume=resume)
+    return run_training(plan, out, device=device, resume=resume)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.manifold import TSNE
 
-from fieldmark.data.embeddings import Embeddings
-from fieldmark.data.ranks import hierarchy
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.ranks import hierarchy
 
 _COLOURS = ("#1d6b4f", "#d9822b", "#3b6fd4", "#c23b6b", "#7b52ab", "#8a6d1d", "#1aa3a3", "#d13b2e")
 _OTHER = "#9aa39e"

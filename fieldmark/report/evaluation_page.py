@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fieldmark.data.boxes import Region
-from fieldmark.data.files import replacing
-from fieldmark.data.photos import load_picture
+from fieldmark.data.base.files import replacing
+from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.decoding import load_picture
 from fieldmark.report import charts
 from fieldmark.report.class_maps import class_maps
 from fieldmark.report.pages import render

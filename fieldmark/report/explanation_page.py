@@ -4,8 +4,8 @@ from PIL import Image
 
 from fieldmark.report.overlays import STREAM_LABELS, hottest_of, with_heat, with_marks, with_subject
 from fieldmark.report.pages import render
-from fieldmark.vision.exemplars import crop
-from fieldmark.vision.explanation import Explanation
+from fieldmark.vision.explain.exemplars import crop
+from fieldmark.vision.explain.explanation import Explanation
 
 
 def explanation_fragment(explanation: Explanation, picture: Image.Image) -> str:

@@ -8,12 +8,12 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from fieldmark.data.boxes import Box
+from fieldmark.data.photos.boxes import Box
 from fieldmark.report.canvas import ACCENT, MUTED, WARNING, bands, drawing, show, to_png
 from fieldmark.report.overlays import MARK_COLOURS, STREAM_LABELS, hottest_of, with_heat, with_marks, with_subject
 from fieldmark.report.pages import as_percent
-from fieldmark.vision.exemplars import CROP_PIXELS, crop
-from fieldmark.vision.explanation import MARKS_SHOWN, Case, Explanation
+from fieldmark.vision.explain.exemplars import CROP_PIXELS, crop
+from fieldmark.vision.explain.explanation import MARKS_SHOWN, Case, Explanation
 
 _ROW_INCHES, _LINE_INCHES = 3.4, 0.26
 

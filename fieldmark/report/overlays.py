@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fieldmark.data.boxes import Box
-from fieldmark.vision.explanation import Mark
+from fieldmark.data.photos.boxes import Box
+from fieldmark.vision.explain.explanation import Mark
 
 PICTURE_PIXELS = 560
 MARK_COLOURS = ("#ffd60a", "#35d0ff", "#ff7ad9")

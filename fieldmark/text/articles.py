@@ -3,9 +3,9 @@
 import unicodedata
 from pathlib import Path
 
-from fieldmark.data.errors import InputError, listing
-from fieldmark.data.files import existing, read_text, walk
-from fieldmark.data.progress import log
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import existing, read_text, walk
+from fieldmark.data.base.progress import log
 from fieldmark.text.tokens import words
 
 _SUFFIXES = (".txt", ".md", ".text")

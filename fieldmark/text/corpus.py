@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO
 from xml.etree import ElementTree
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import check_expansion, open_bytes
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import check_expansion, open_bytes
 from fieldmark.text.tokens import chunks, words
 
 _LONGEST_LINE = 2**22

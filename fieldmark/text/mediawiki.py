@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import MAX_TEXT_BYTES
-from fieldmark.data.matching import Hit
-from fieldmark.data.service import Busy, Service
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import MAX_TEXT_BYTES
+from fieldmark.data.remote.client import Busy, Service
+from fieldmark.data.remote.title_matching import Hit
 
 _TITLES_AT_ONCE = 50
 _PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error", "cirrussearch-")

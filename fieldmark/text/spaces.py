@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from fieldmark.data.cache import Arrays
-from fieldmark.data.embeddings import Space, unit_rows
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.classes.embeddings import Space, unit_rows
 from fieldmark.text.marks import looks, marks
 from fieldmark.text.terms import Terms
 from fieldmark.text.tokens import stems, words

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldmark.data.cache import Arrays
-from fieldmark.data.embeddings import pack, unpack
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.classes.embeddings import pack, unpack
 
 Documents = Sequence[Sequence[str]]
 

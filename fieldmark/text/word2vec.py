@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 
-from fieldmark.data.cache import Arrays
-from fieldmark.data.embeddings import pack, unpack
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import content_suffix, existing, open_bytes
-from fieldmark.data.progress import track
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import content_suffix, existing, open_bytes
+from fieldmark.data.base.progress import track
+from fieldmark.data.classes.embeddings import pack, unpack
 from fieldmark.text.corpus import Corpus
 from fieldmark.text.terms import Documents
 from fieldmark.text.tokens import chunks, words

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from fieldmark.data.errors import InputError
+from fieldmark.data.base.errors import InputError
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

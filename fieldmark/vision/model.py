@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from fieldmark.data.cache import Arrays, cache_folder
-from fieldmark.data.embeddings import Embeddings
+from fieldmark.data.base.cache import Arrays, cache_folder
+from fieldmark.data.base.settings import override
+from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.model_folder import FORMAT, INT8_HEAD, INT8_MERGING, Manifest, write_model
-from fieldmark.data.settings import override
-from fieldmark.vision.encoder import Encoder, EncoderSpec
-from fieldmark.vision.features import Extractor
+from fieldmark.vision.encoder.encoder import Encoder, EncoderSpec
+from fieldmark.vision.encoder.outputs import Extractor
 from fieldmark.vision.hardware import pick_precision
-from fieldmark.vision.head import Head, HeadSpec
-from fieldmark.vision.int8_runner import PART_OF_PRECISION, Int8Extractor, encoder_part
-from fieldmark.vision.onnx_export import blank_pixels, head_alone
+from fieldmark.vision.head.head import Head, HeadSpec
 from fieldmark.vision.recipe import Recipe
-from fieldmark.vision.torch_runner import TorchExtractor
+from fieldmark.vision.runtime.int8_runner import PART_OF_PRECISION, Int8Extractor, encoder_part
+from fieldmark.vision.runtime.onnx_export import blank_pixels, head_alone
+from fieldmark.vision.runtime.torch_runner import TorchExtractor
 
 
 @dataclass(frozen=True)
-class Eye:
+class EncoderRuntime:
     """An encoder, with the ways in which it can be run."""
 
     encoder: Encoder
@@ -39,13 +39,13 @@ class Eye:
             return Int8Extractor(self.int8_graphs[part], folder=cache_folder() / "encoders")
         return self.in_torch(steady=steady)
 
-    def without_merging(self) -> "Eye":
+    def without_merging(self) -> "EncoderRuntime":
         return replace(self, int8_graphs={part: g for part, g in self.int8_graphs.items() if part != INT8_MERGING})
 
 
 @dataclass
 class Model:
-    eye: Eye
+    runtime: EncoderRuntime
     head: Head
     embeddings: Embeddings  # Its classes are the model's, in the order of the head's outputs.
     fitted_photos: set[str]  # The SHA-256 of every photo that the head has learned from.
@@ -58,7 +58,7 @@ class Model:
 
     @property
     def encoder(self) -> Encoder:
-        return self.eye.encoder
+        return self.runtime.encoder
 
     def photo_counts(self) -> dict[str, int]:
         return dict(zip(self.classes, map(round, self.head.prototypes.counts.tolist()), strict=True))
@@ -72,9 +72,9 @@ class Model:
         }
         if self.exemplars is not None:
             parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
-        if self.eye.int8_graphs:
+        if self.runtime.int8_graphs:
             sample = self.encoder(blank_pixels(self.encoder, 1).to(self.encoder.device))
-            parts |= self.eye.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
+            parts |= self.runtime.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
         content = {
             "classes": self.classes,
             "photo_counts": list(self.photo_counts().values()),
@@ -101,8 +101,10 @@ class Model:
                     raise ValueError("its head is not of the stated size")
                 restore(head := Head(HeadSpec(**spec)).requires_grad_(False), arrays)
             graphs = {part: manifest.read_part(part) for part in PART_OF_PRECISION.values() if manifest.has(part)}
-            eye = Eye(encoder.to(device), precision or content["record"]["recipe"]["precision"], graphs)
-            model = cls(eye, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"])
+            runtime = EncoderRuntime(encoder.to(device), precision or content["record"]["recipe"]["precision"], graphs)
+            model = cls(
+                runtime, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"]
+            )
             if manifest.has("patches"):
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
                     model.exemplars = arrays["exemplars"]

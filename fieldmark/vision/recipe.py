@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fieldmark.data.errors import InputError, choose_from
-from fieldmark.data.files import PathLike, read_text
-from fieldmark.data.settings import PRECISIONS, choice, names_in, number, override
+from fieldmark.data.base.errors import InputError, choose_from
+from fieldmark.data.base.files import PathLike, read_text
+from fieldmark.data.base.settings import PRECISIONS, choice, names_in, number, override
 
 STREAMS = ("global", "patch", "side", "projections")
 # What a run may change when it resumes: how fast it goes on, and what is made of it at the end.

@@ -14,16 +14,16 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from fieldmark import __version__
-from fieldmark.data.contrast import describe
-from fieldmark.data.errors import InputError
-from fieldmark.data.photos import load_picture, upright_size
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.classes.fact_text import describe
+from fieldmark.data.photos.decoding import load_picture, upright_size
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.neighbours import nearest_classes
 from fieldmark.pipelines.query import Classifier
 from fieldmark.report.explanation_page import explanation_fragment
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.report.pages import render
-from fieldmark.vision.explanation import Explainer
+from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.web.batcher import Batcher
 from fieldmark.web.guard import Guard, ServeSettings
 

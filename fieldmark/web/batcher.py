@@ -9,10 +9,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fieldmark.data.photos import Photo
-from fieldmark.data.threads import cores
+from fieldmark.data.base.threads import cores
+from fieldmark.data.photos.decoding import Photo
 from fieldmark.pipelines.query import Classifier
-from fieldmark.pipelines.question import Answer, Question
+from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
 
 Result = TypeVar("Result")
 
@@ -21,14 +21,14 @@ class Batcher:
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
         self._thread, self._cores = ThreadPoolExecutor(1), ThreadPoolExecutor(cores())
-        self._waiting: list[tuple[str, Photo, Question, asyncio.Future[Answer]]] = []
+        self._waiting: list[tuple[str, Photo, QueryOptions, asyncio.Future[Answer]]] = []
         self._worker: asyncio.Task[None] | None = None
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """Do any other work that uses the model, between two batches."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    def answer(self, name: str, photo: Photo, question: Question) -> asyncio.Future[Answer]:
+    def answer(self, name: str, photo: Photo, question: QueryOptions) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         if self._classifier.in_int8:
             return loop.run_in_executor(self._cores, lambda: question.answer(name, *self._classifier.scores([photo])))
@@ -46,7 +46,7 @@ class Batcher:
         (names, photos, questions, futures), self._waiting = zip(*self._waiting, strict=True), []
 
         def work() -> list[Answer]:
-            return list(map(Question.answer, questions, names, self._classifier.scores(photos)))
+            return list(map(QueryOptions.answer, questions, names, self._classifier.scores(photos)))
 
         try:
             answers = await self.run(work)

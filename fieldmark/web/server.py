@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import uvicorn
 
-from fieldmark.data.errors import InputError
-from fieldmark.data.files import PathLike
-from fieldmark.data.progress import log
-from fieldmark.data.settings import override
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import PathLike
+from fieldmark.data.base.progress import log
+from fieldmark.data.base.settings import override
 from fieldmark.pipelines.query import load
 from fieldmark.web.api import create_app
 from fieldmark.web.guard import ServeSettings

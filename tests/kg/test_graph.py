@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldmark import InputError
-from fieldmark.data.facts import Fact
-from fieldmark.data.names import Names
+from fieldmark.data.classes.facts import Fact
+from fieldmark.data.classes.names import Names
 from fieldmark.kg.fact_matrix import FactColumns
 from fieldmark.kg.graph import as_printed
 from fieldmark.kg.triples import Triple, read_triples
-from fieldmark.pipelines.knowledge import read_knowledge
+from fieldmark.pipelines.knowledge.reading import read_knowledge
 
 TURTLE = """@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
 :Q1 rdfs:label "Geai bleu"@fr, "Blue jay"@en ; :genus :Cyanocitta ; :wingSpan 38 .

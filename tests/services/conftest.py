@@ -152,7 +152,7 @@ def relay(monkeypatch, empty_cache):
     clock = SimpleNamespace(
         sleep=lambda wait: wait > 0.1 and state.waits.append(wait), time=time.time, monotonic=time.monotonic
     )
-    monkeypatch.setattr("fieldmark.data.service.time", clock)
+    monkeypatch.setattr("fieldmark.data.remote.client.time", clock)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         state.url = f"http://127.0.0.1:{server.server_port}/"

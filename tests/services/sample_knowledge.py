@@ -6,8 +6,8 @@ The titles follow Wikipedia's conventions, so that CUB's names miss them as they
 import csv
 import re
 
-from fieldmark.data.names import name_key
-from fieldmark.kg.remote_graph import dbpedia_iri
+from fieldmark.data.classes.names import name_key
+from fieldmark.kg.sources.remote_graph import dbpedia_iri
 
 DBO, LABEL = "http://dbpedia.org/ontology/", "http://www.w3.org/2000/01/rdf-schema#label"
 HOSTS = [f"Caf{letter} {number}" for letter in "éōe" for number in range(90)]

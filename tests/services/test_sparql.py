@@ -10,11 +10,11 @@ from sample_knowledge import DBO, HOSTS
 
 import fieldmark
 from fieldmark import InputError
-from fieldmark.data.matching import Hit
-from fieldmark.data.service import Service
-from fieldmark.kg.neighbourhood import Reach, neighbourhood
-from fieldmark.kg.remote_graph import RemoteGraph, dbpedia_iri
-from fieldmark.kg.sparql import Endpoint, iri_term, text_term
+from fieldmark.data.remote.client import Service
+from fieldmark.data.remote.title_matching import Hit
+from fieldmark.kg.sources.neighbourhood import Reach, neighbourhood
+from fieldmark.kg.sources.remote_graph import RemoteGraph, dbpedia_iri
+from fieldmark.kg.sources.sparql import Endpoint, iri_term, text_term
 
 VULTURE, JAY = "http://dbpedia.org/resource/Rüppell's_vulture", dbpedia_iri("Blue jay")
 

@@ -12,7 +12,7 @@ from sample_knowledge import birds, title_of
 
 import fieldmark
 from fieldmark import InputError
-from fieldmark.kg.remote_graph import dbpedia_iri
+from fieldmark.kg.sources.remote_graph import dbpedia_iri
 
 QUICK = {"word2vec_epochs": 3, "transr_epochs": 20}
 

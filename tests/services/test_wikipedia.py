@@ -3,8 +3,8 @@ import json
 import pytest
 
 from fieldmark import InputError
-from fieldmark.data.matching import match_classes
-from fieldmark.data.service import Service
+from fieldmark.data.remote.client import Service
+from fieldmark.data.remote.title_matching import match_classes
 from fieldmark.text.mediawiki import Wiki, api_address
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fieldmark
 from fieldmark import InputError
-from fieldmark.data.matching import is_same_name
+from fieldmark.data.remote.title_matching import is_same_name
 from fieldmark.text.corpus import Corpus, prose
 from fieldmark.text.tokens import _WORD, words
 

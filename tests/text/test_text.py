@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fieldmark import InputError
-from fieldmark.data.embeddings import unit_rows, unpack
+from fieldmark.data.classes.embeddings import unit_rows, unpack
 from fieldmark.text.articles import read_articles
 from fieldmark.text.marks import marks
 from fieldmark.text.spaces import fit_spaces, place_classes

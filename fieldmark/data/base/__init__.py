@@ -1,0 +1,1 @@
+"""What every other package uses: errors, files, the cache, settings and progress."""

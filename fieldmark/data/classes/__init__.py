@@ -1,0 +1,1 @@
+"""Classes: their names, facts, ranks, priors and embeddings."""

@@ -1,0 +1,111 @@
+"""Class embeddings: the one type in which the graph, text and vision layers meet, and its file."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.base.errors import InputError, choose_from
+from fieldmark.data.base.tensor_file import FileFormat
+from fieldmark.data.classes.facts import Fact
+
+FORMAT = FileFormat("fieldmark-embeddings", version=1, made_by="build-embeddings")
+
+
+@dataclass(frozen=True)
+class Space:
+    """A vector per class, from one kind of knowledge."""
+
+    vectors: np.ndarray  # (classes, dim) float32; zero where not covered.
+    covered: np.ndarray  # (classes,) bool.
+    placement: Arrays = field(default_factory=dict)  # What places a new class in this space.
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, placement: Arrays | None = None) -> "Space":
+        """Make a space that covers the classes whose vectors are not zero."""
+        return cls(vectors.astype(np.float32), np.any(vectors != 0, axis=1), placement or {})
+
+    def directions(self) -> np.ndarray:
+        """Give the vectors as a model compares them: centred, and of unit length."""
+        return unit_rows(self.vectors - self.vectors[self.covered].mean(axis=0))
+
+    def to_arrays(self, name: str) -> Arrays:
+        placement = {f"{name}/placement/{key}": array for key, array in self.placement.items()}
+        return {name: self.vectors, f"{name}/covered": self.covered, **placement}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, name: str) -> "Space":
+        prefix = f"{name}/placement/"
+        placement = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+        return cls(arrays[name], arrays[f"{name}/covered"], placement)
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    classes: list[str]
+    spaces: dict[str, Space] = field(default_factory=dict)
+    facts: dict[str, list[Fact]] = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict)  # Sources, settings and how each column was read.
+
+    def space(self, name: str) -> Space:
+        if name not in self.spaces:
+            raise InputError(f"There is no space '{name}' in these embeddings. {choose_from(name, self.spaces)}")
+        return self.spaces[name]
+
+    def described(self) -> list[str]:
+        """List the classes that at least one space covers."""
+        return [name for row, name in enumerate(self.classes) if any(s.covered[row] for s in self.spaces.values())]
+
+    def arranged(self, sources: dict[str, str | None]) -> "Embeddings":
+        """Give embeddings for the keys of `sources`, each taken from the class it maps to, or left blank."""
+        row_of: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
+        rows = [row_of.get(source, -1) for source in sources.values()]
+        spaces = {
+            name: Space(np.pad(s.vectors, ((0, 1), (0, 0)))[rows], np.pad(s.covered, (0, 1))[rows], s.placement)
+            for name, s in self.spaces.items()
+        }
+        facts = {name: self.facts[source] for name, source in sources.items() if source in self.facts}
+        return replace(self, classes=list(sources), spaces=spaces, facts=facts)
+
+    def to_bytes(self) -> bytes:
+        held = [(row, fact) for row, name in enumerate(self.classes) for fact in self.facts.get(name, [])]
+        statements: dict[tuple[str, str, bool], int] = {}
+        index = [(row, statements.setdefault((f.relation, f.value, f.graded), len(statements))) for row, f in held]
+        arrays: Arrays = {
+            "_facts/index": np.array(index, dtype=np.int32).reshape(-1, 2),
+            "_facts/strength": np.array([fact.strength for _, fact in held], dtype=np.float64),
+            "_facts/statements": pack(list(statements)),
+        }
+        for name, space in self.spaces.items():
+            arrays |= space.to_arrays(name)
+        return FORMAT.to_bytes(arrays, {"classes": self.classes, "spaces": list(self.spaces), "record": self.record})
+
+    @classmethod
+    def load(cls, path: Path) -> "Embeddings":
+        with FORMAT.reading(path) as (arrays, header):
+            classes, statements = header["classes"], unpack(arrays["_facts/statements"])
+            facts: dict[str, list[Fact]] = {}
+            for (row, number), strength in zip(
+                arrays["_facts/index"].tolist(), arrays["_facts/strength"].tolist(), strict=True
+            ):
+                relation, value, graded = statements[number]
+                facts.setdefault(classes[row], []).append(Fact(relation, value, strength, graded))
+            spaces = {name: Space.from_arrays(arrays, name) for name in header["spaces"]}
+            return cls(classes, spaces, facts, header["record"])
+
+
+def pack(value: object) -> np.ndarray:
+    """Hold labels or other JSON in an array, which is all that safetensors stores."""
+    return np.frombuffer(json.dumps(value, ensure_ascii=False).encode(), dtype=np.uint8)
+
+
+def unpack(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. Zero rows stay zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

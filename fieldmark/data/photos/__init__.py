@@ -1,0 +1,1 @@
+"""Photos: decoding, boxes, and the layouts of data sets."""

@@ -1,0 +1,102 @@
+"""Boxes around a photo's subject, and the columns that tables give them in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.classes.names import name_key
+from fieldmark.data.tables.quantities import decimal_mark, read_quantity
+from fieldmark.data.tables.reader import Table
+
+Box = tuple[float, float, float, float]  # Left, top, right and bottom.
+WHOLE: Box = (0, 0, 1, 1)
+
+# In this order, because beside corners `width` and `height` are the photo's.
+_LAYOUTS = [
+    ("corners", ("xmin", "ymin", "xmax", "ymax")),
+    ("corners", ("x1", "y1", "x2", "y2")),
+    ("corners", ("x0", "y0", "x1", "y1")),
+    ("corners", ("left", "top", "right", "bottom")),
+    *(
+        (form, (*start, *size))
+        for form, start in (
+            ("centre", ("xcenter", "ycenter")),
+            ("centre", ("xcentre", "ycentre")),
+            ("centre", ("cx", "cy")),
+            ("size", ("x", "y")),
+            ("size", ("left", "top")),
+            ("size", ("xmin", "ymin")),
+        )
+        for size in (("w", "h"), ("width", "height"))
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A box in a photo that has been turned upright."""
+
+    path: Path
+    box: Box
+    in_pixels: bool = True  # Otherwise in shares of the width and the height.
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def shares(self, width: int, height: int) -> Box:
+        """Give the box as shares of a photo of this size. Any part of it beyond the edge is cut off."""
+        sides = (width, height) * 2 if self.in_pixels else (1,) * 4
+        left, top, right, bottom = (min(max(edge / side, 0), 1) for edge, side in zip(self.box, sides, strict=True))
+        if left >= right or top >= bottom:
+            raise InputError(
+                f"is {width} by {height} when upright, and its box {self.box} lies outside that. "
+                "Give boxes for the photo as a viewer shows it, after its EXIF rotation."
+            )
+        return left, top, right, bottom
+
+
+def from_size(x: float, y: float, width: float, height: float) -> Box:
+    return x, y, x + width, y + height
+
+
+def read_regions(table: Table, paths: Sequence[Path]) -> list[Region | None]:
+    """Give each row's box, or None where it has none. Boxes are shares if none of them goes far past 1."""
+    form, cells = _box_cells(table)
+    decimal = decimal_mark((cell for row in cells for cell in row), otherwise=table.usual_decimal)
+    boxes = [
+        _box(form, texts, decimal, where=f"{table.path}:{row.line}") if any(texts) else None
+        for row, texts in zip(table.rows, cells, strict=True)
+    ]
+    in_pixels = any(max(box) > 1.5 for box in boxes if box)
+    return [box and Region(path, box, in_pixels) for path, box in zip(paths, boxes, strict=True)]
+
+
+def _box_cells(table: Table) -> tuple[str, list[list[str]]]:
+    keys = [name_key(cell).replace(" ", "") for cell in table.header]
+    # The columns `box_width` and `box_height` come before a plain `width` and `height`.
+    columns = {key: index for index, key in enumerate(keys)}
+    columns |= {re.sub("^b?box", "", key): index for index, key in enumerate(keys) if re.match("b?box", key)}
+    for form, names in _LAYOUTS:
+        if all(name in columns for name in names):
+            return form, [[row.cells[columns[name]] for name in names] for row in table.rows]
+    if "" in columns and keys[columns[""]]:
+        return "size", [re.split(r"[\s,;]+", cell.strip("[]() ")) for cell in table.column(columns[""])]
+    if partial := [name for name in ("xmin", "xmax", "x1", "x2", "xcenter") if name in columns]:
+        raise InputError(f"{table.path}: has the column {partial[0]}, but no whole box. Use xmin, ymin, xmax and ymax.")
+    return "size", [[] for _ in table.rows]
+
+
+def _box(form: str, cells: Sequence[str], decimal: str, *, where: str) -> Box:
+    amounts = [read_quantity(cell, decimal=decimal) for cell in cells]
+    numbers = [amount.low for amount in amounts if amount and amount.unit in ("", "px")]
+    if len(numbers) != 4 or len(cells) != 4:
+        raise InputError(f"{where}: a box takes four numbers, but got {list(cells)}. Complete it, or empty its cells.")
+    a, b, c, d = numbers
+    box = {"corners": (a, b, c, d), "size": from_size(a, b, c, d), "centre": from_size(a - c / 2, b - d / 2, c, d)}[
+        form
+    ]
+    if box[0] >= box[2] or box[1] >= box[3]:
+        raise InputError(f"{where}: the box {list(cells)} has no area. Check the order of its columns.")
+    return box

@@ -1,0 +1,56 @@
+"""Stanford Cars as it unpacks: with its devkit, or as car_ims beside cars_annos.mat."""
+
+from pathlib import Path
+from typing import Any
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.progress import log
+from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.samples import Sample
+
+_DEVKITS = ("devkit", "car_devkit/devkit", ".")
+_TEST_LABELS = "cars_test_annos_withlabels.mat"
+
+
+def cars_samples(root: Path) -> list[Sample] | None:
+    """List the photos, if the folder holds this data set."""
+    devkit = next((root / name for name in _DEVKITS if (root / name / "cars_train_annos.mat").is_file()), None)
+    if devkit:
+        classes = _read(devkit / "cars_meta.mat", "class_names")
+        samples = _samples(devkit / "cars_train_annos.mat", classes, _unpacked(root / "cars_train"), "train")
+        labels = next((folder / _TEST_LABELS for folder in (root, devkit) if (folder / _TEST_LABELS).is_file()), None)
+        if labels:
+            return samples + _samples(labels, classes, _unpacked(root / "cars_test"), "test")
+        log.warning("%s: the test photos have no labels. They are a separate download, %s.", root, _TEST_LABELS)
+        return samples
+    if (root / "cars_annos.mat").is_file():
+        return _samples(root / "cars_annos.mat", _read(root / "cars_annos.mat", "class_names"), root, None)
+    return None
+
+
+def _unpacked(folder: Path) -> Path:
+    return folder / folder.name if (folder / folder.name).is_dir() else folder
+
+
+def _read(path: Path, variable: str) -> list[Any]:
+    from scipy.io import loadmat  # Slow to import.
+
+    try:
+        with path.open("rb") as file:
+            return list(loadmat(file, simplify_cells=True)[variable])
+    except Exception as error:  # SciPy has no one error for a damaged file.
+        raise InputError(f"{path}: cannot be read ({error}). Unpack Stanford Cars again.") from error
+
+
+def _samples(path: Path, classes: list[str], folder: Path, split: str | None) -> list[Sample]:
+    samples = []
+    try:
+        for row in _read(path, "annotations"):
+            file = folder / (row.get("fname") or row["relative_im_path"])
+            # MATLAB counts pixels from 1, and includes the last.
+            box = int(row["bbox_x1"]) - 1, int(row["bbox_y1"]) - 1, int(row["bbox_x2"]), int(row["bbox_y2"])
+            part = split or ("test" if row["test"] else "train")
+            samples.append(Sample(file, str(classes[int(row["class"]) - 1]), part, region=Region(file, box)))
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: is not Stanford Cars' list of labels ({error!r}). Unpack it again.") from error
+    return samples

@@ -1,0 +1,1 @@
+"""What a SPARQL endpoint and a wiki have in common."""

@@ -1,0 +1,1 @@
+"""Triples from files, dumps and endpoints."""

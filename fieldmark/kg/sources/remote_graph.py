@@ -1,0 +1,129 @@
+"""What fieldmark asks of a SPARQL endpoint: which entity a name means, and what is said of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from urllib.parse import quote
+
+from fieldmark.data.remote.client import Service
+from fieldmark.data.remote.title_matching import Hit
+from fieldmark.kg.sources.sparql import Endpoint, Row, iri_term, text_term
+from fieldmark.kg.sources.statements import (
+    BOOKKEEPING,
+    DISAMBIGUATES,
+    LONGEST_VALUE,
+    REDIRECT,
+    Statement,
+    followed,
+    is_category,
+    literal,
+)
+
+WIKIDATA = "http://www.wikidata.org/entity/"
+_DBPEDIA, _ONTOLOGY = "http://dbpedia.org/resource/", "http://dbpedia.org/ontology/"
+_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
+_NAMED_BY = (
+    _LABEL,
+    "http://www.w3.org/2004/02/skos/core#prefLabel",
+    "http://www.wikidata.org/prop/direct/P225",
+    "http://dbpedia.org/property/binomial",
+    "http://rs.tdwg.org/dwc/terms/scientificName",
+)
+_STATEMENTS = (
+    f"?given ?p ?o . FILTER(!isBlank(?o) && !REGEX(STR(?p), {text_term(BOOKKEEPING)})) "
+    f'FILTER(isIRI(?o) || (STRLEN(STR(?o)) <= {LONGEST_VALUE} && (LANG(?o) = "" || LANGMATCHES(LANG(?o), "en"))))'
+)
+_WIKIDATA_PROPERTY = re.compile(r"http://www\.wikidata\.org/prop/direct/(P\d+)")
+_AT_ONCE = 25
+_REDIRECT_HOPS = 4
+
+
+def dbpedia_iri(title: str) -> str:
+    """Write a title as DBpedia does, which leaves accents, apostrophes, commas and brackets as they are."""
+    return _DBPEDIA + re.sub(r'["#%<>?\[\\\]^`{|}]', lambda found: quote(found[0]), title.replace(" ", "_"))
+
+
+class RemoteGraph:
+    def __init__(self, service: Service) -> None:
+        self.service, self._endpoint = service, Endpoint(service)
+
+    def lookup(self, names: Sequence[str]) -> dict[str, list[Hit]]:
+        """Give the entities that each IRI, title or label leads to, through redirects."""
+        is_iri = {name: bool(re.match(r"https?://", name)) for name in names}
+        labelled = self.service.remembered("label", [n for n in names if not is_iri[n]], self._by_label, size=_AT_ONCE)
+        direct = {name: name if is_iri[name] else dbpedia_iri(name) for name in names}
+        natures: dict[str, dict[str, str] | None] = {}
+        level = {*direct.values(), *(iri for iris in labelled.values() for iri in iris or ())}
+        for _ in range(_REDIRECT_HOPS):
+            natures |= self.service.remembered("nature", sorted(level), self._natures, size=_AT_ONCE)
+            redirects = {iri: nature[REDIRECT] for iri, nature in natures.items() if nature and REDIRECT in nature}
+            level = set(redirects.values()) - set(natures)
+        found = {}
+        for name in names:
+            iris = [direct[name]] if natures[direct[name]] is not None else labelled.get(name) or []
+            ends = {end: natures.get(end) for end in (followed(iri, redirects) for iri in iris)}
+            found[name] = [
+                Hit(end, "is a disambiguation page" if DISAMBIGUATES in nature else "")
+                for end, nature in ends.items()
+                if nature is not None and REDIRECT not in nature
+            ]
+        return found
+
+    def describe(self, entities: Collection[str], most: float) -> dict[str, list[Statement]]:
+        if most < float("inf"):
+            sizes = self.service.remembered(("size", _STATEMENTS), entities, self._sizes, size=_AT_ONCE)
+            entities = [entity for entity in entities if 0 < (sizes[entity] or 0) <= most]
+        found = self.service.remembered(("statements", _STATEMENTS), entities, self._statements, size=_AT_ONCE)
+        return {entity: [Statement(entity, *rest) for rest in listed or ()] for entity, listed in found.items()}
+
+    def in_words(self, statements: Sequence[Statement]) -> list[Statement]:
+        """Give Wikidata's numbered items and properties their English labels."""
+        own = {s.predicate: WIKIDATA + p[1] for s in statements if (p := _WIKIDATA_PROPERTY.fullmatch(s.predicate))}
+        items = sorted({s.value for s in statements if s.kind == "entity" and s.value.startswith(WIKIDATA)})
+        labels = self.service.remembered("english", [*items, *sorted(own.values())], self._labels, size=4 * _AT_ONCE)
+        renamed = [s._replace(predicate=labels.get(own.get(s.predicate, "")) or s.predicate) for s in statements]
+        return renamed + [Statement(item, _LABEL, labels[item], "text") for item in items if labels[item]]
+
+    def _by_label(self, labels: Sequence[str]) -> dict[str, list[str]]:
+        terms = [text_term(label) + language for label in labels for language in ("", "@en")]
+        either = " UNION ".join(f"{{ ?entity {iri_term(predicate)} ?given }}" for predicate in _NAMED_BY)
+        found = defaultdict(set)
+        for row in self._endpoint.select(["given", "entity"], f"{either} FILTER(isIRI(?entity))", terms):
+            if not is_category(row["entity"]["value"]):
+                found[row["given"]["value"]].add(row["entity"]["value"])
+        return {label: sorted(entities) for label, entities in found.items()}
+
+    def _natures(self, iris: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Tell, for each IRI that the graph knows, whether it is a redirect or a disambiguation page."""
+        natures: dict[str, dict[str, str]] = {iri: {} for iri in self._endpoint.count("?given ?p ?o", _terms(iris))}
+        special = f"?given ?p ?o . FILTER(?p IN (<{_ONTOLOGY}{REDIRECT}>, <{_ONTOLOGY}{DISAMBIGUATES}>))"
+        for row in self._endpoint.select(["given", "p", "o"], special, _terms(list(natures))) if natures else ():
+            natures[row["given"]["value"]][row["p"]["value"].removeprefix(_ONTOLOGY)] = row["o"]["value"]
+        return natures
+
+    def _sizes(self, entities: Sequence[str]) -> dict[str, int]:
+        return self._endpoint.count(_STATEMENTS, _terms(entities))
+
+    def _statements(self, entities: Sequence[str]) -> dict[str, list[tuple[str, str, str]]]:
+        found = defaultdict(list)
+        for row in self._endpoint.select(["given", "p", "o"], _STATEMENTS, _terms(entities)):
+            found[row["given"]["value"]].append(_statement(row)[1:])
+        return found
+
+    def _labels(self, entities: Sequence[str]) -> dict[str, str]:
+        rows = self._endpoint.select(
+            ["given", "o"], f'?given <{_LABEL}> ?o . FILTER(LANG(?o) = "en")', _terms(entities)
+        )
+        return {row["given"]["value"]: row["o"]["value"] for row in rows}
+
+
+def _terms(iris: Sequence[str]) -> list[str]:
+    return list(map(iri_term, iris))
+
+
+def _statement(row: Row) -> Statement:
+    start, value = (row["given"]["value"], row["p"]["value"]), row["o"]
+    if value["type"] == "uri":
+        return Statement(*start, value["value"])
+    # Virtuoso calls some literals `typed-literal`.
+    return literal(*start, value["value"], language=value.get("xml:lang"), datatype=value.get("datatype"))

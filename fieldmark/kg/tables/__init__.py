@@ -1,0 +1,1 @@
+"""Attribute tables, read into facts."""

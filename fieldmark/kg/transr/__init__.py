@@ -1,0 +1,1 @@
+"""TransR: the model, its training and its evaluation."""

@@ -1,0 +1,1 @@
+"""Reading and matching knowledge, for `build-embeddings` and `add-classes`."""

@@ -1,0 +1,178 @@
+"""Knowledge from a SPARQL endpoint and from a wiki, for classes that are known only by name."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.files import replacing
+from fieldmark.data.base.progress import log
+from fieldmark.data.classes.names import Names, local_name, name_key
+from fieldmark.data.classes.vector_files import csv_line
+from fieldmark.data.remote.client import Service
+from fieldmark.data.remote.title_matching import Match, match_classes
+from fieldmark.kg.sources.neighbourhood import informative, neighbourhood
+from fieldmark.kg.sources.remote_graph import WIKIDATA, RemoteGraph
+from fieldmark.kg.sources.sparql import endpoint_address
+from fieldmark.kg.sources.statements import gather
+from fieldmark.kg.triples import Triple, TripleFile, tab_line
+from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
+from fieldmark.text.mediawiki import Wiki, api_address
+
+_BINOMIAL = re.compile(r"[A-Z][a-z]+( [a-z-]{3,}){1,2}")
+_GIVEN, _SCIENTIFIC = "from --names", "by its scientific name"
+
+
+@dataclass
+class Fetched:
+    articles: dict[str, dict[str, str]] = field(default_factory=dict)  # By the wiki's name, and then by class.
+    triples: dict[str, TripleFile] = field(default_factory=dict)  # By the endpoint's name.
+    titles: dict[str, Match] = field(default_factory=dict)
+    entities: dict[str, Match] = field(default_factory=dict)
+    table: Path | None = None
+
+
+def fetch(
+    services: Services,
+    classes: Sequence[str],
+    names: Names,
+    identifiers: Mapping[str, Sequence[str]],
+    settings: SourceSettings,
+    *,
+    adding: bool,
+) -> Fetched:
+    """Match the classes, write the matches down, and fetch what is known of those that are sure.
+
+    Args:
+        identifiers: other names that tables give each class, of which the scientific ones are used.
+        adding: whether the classes join a model, whose spaces already say which facts and words matter.
+    """
+    contact = settings.contact or os.environ.get("FIELDMARK_CONTACT", "")
+    manners = contact, settings.timeout, settings.retries, settings.refresh
+    wiki = Wiki(Service(api_address(services.wikipedia), *manners)) if services.wikipedia else None
+    graph = RemoteGraph(Service(endpoint_address(services.sparql), *manners)) if services.sparql else None
+    given = {name: [cell.strip("<>") for cell in names.others.get(names.key(name), ())] for name in classes}
+    scientific = {
+        name: [start[0] for other in others if (start := _BINOMIAL.match(other.replace("_", " ")))]
+        for name, others in identifiers.items()
+    }
+    fetched = Fetched()
+    if wiki:
+        titles = {name: [title for cell in cells if (title := _as_title(cell))] for name, cells in given.items()}
+        fetched.titles = match_classes(classes, {_GIVEN: titles, _SCIENTIFIC: scientific}, wiki.lookup, wiki.search)
+    if graph:
+        fetched.entities = _entities(graph, wiki, fetched.titles, given, scientific)
+    fetched.table = _write_table(services.table, classes, fetched)
+    _report(fetched)
+    if wiki:
+        found = _targets(fetched.titles, wiki.service, fetched.table)
+        texts = wiki.articles(list(found))
+        linked = wiki.linked_articles(list(found), 0 if adding else settings.linked_articles)
+        # So that a linked article is never taken for a class's own.
+        others = {f"linked {number} {title}": text for number, (title, text) in enumerate(linked.items(), start=1)}
+        fetched.articles[wiki.service.name] = {found[title]: text for title, text in texts.items()} | others
+    if graph:
+        found = _targets(fetched.entities, graph.service, fetched.table)
+        statements = neighbourhood(found, graph.describe, settings.reach)
+        file = gather(graph.in_words(statements if adding else informative(statements)))
+        fetched.triples[graph.service.name] = _named(file, found, names, classes)
+    if services.save_in:
+        _save(services.save_in, fetched)
+    return fetched
+
+
+def _as_title(cell: str) -> str:
+    """Give the title that a cell names. Of IRIs, only an article's and DBpedia's end in one."""
+    if "://" not in cell:
+        return cell
+    return local_name(cell) if re.search("/(wiki|resource)/", cell) and "wikidata" not in cell else ""
+
+
+def _entities(
+    graph: RemoteGraph,
+    wiki: Wiki | None,
+    titles: Mapping[str, Match],
+    given: Mapping[str, Sequence[str]],
+    scientific: Mapping[str, Sequence[str]],
+) -> dict[str, Match]:
+    iris = {name: [cell for cell in cells if "://" in cell] for name, cells in given.items()}
+    items = wiki.wikidata_items([match.target for match in titles.values()]) if wiki else {}
+    by_article = {
+        name: [WIKIDATA + items[match.target], match.target] if match.target in items else [match.target]
+        for name, match in titles.items()
+        if match.target
+    }
+    # A name that is in doubt in the wiki is no safer in a graph that happens to know only one meaning.
+    asked = [name for name in given if iris[name] or not titles.get(name, Match()).doubtful]
+    named = {name: [*iris[name], *filter(None, map(_as_title, given[name]))] for name in given}
+    found = match_classes(asked, {_GIVEN: named, "": by_article, _SCIENTIFIC: scientific}, graph.lookup, None)
+    return {name: found.get(name, Match()) for name in given}
+
+
+def _targets(matches: Mapping[str, Match], service: Service, table: Path) -> dict[str, str]:
+    found = {match.target: name for name, match in matches.items() if match.target}
+    if not found:
+        raise InputError(f"{service.name}: has a sure match for none of the classes. Fill in {table} as --names.")
+    return found
+
+
+def _named(file: TripleFile, found: Mapping[str, str], names: Names, classes: Sequence[str]) -> TripleFile:
+    """Write the matched entities as their classes, and keep any other from being taken for one by its name."""
+    keys = set(map(names.key, classes))
+    short = {e: f"{n} (other)" if names.key(local_name(n)) in keys else n for e, n in file.display_names().items()}
+    short |= found
+    return TripleFile(sorted({Triple(short[head], relation, short[tail]) for head, relation, tail, _ in file.triples}))
+
+
+def _notes(fetched: Fetched, name: str) -> str:
+    both = (("article", fetched.titles.get(name)), ("entity", fetched.entities.get(name)))
+    return "; ".join(f"{kind}: {match.note}" for kind, match in both if match and match.note not in ("", _GIVEN))
+
+
+def _report(fetched: Fetched) -> None:
+    for name in fetched.titles or fetched.entities:
+        if notes := _notes(fetched, name):
+            matches = [found[name] for found in (fetched.titles, fetched.entities) if found]
+            taken = next((match.target for match in matches if match.target), "nothing")
+            say = log.info if all(match.target for match in matches) else log.warning
+            say("%s: took %s (%s)", name, taken, notes)
+
+
+def _write_table(wanted: Path, classes: Sequence[str], fetched: Fetched) -> Path:
+    """Write the matches, under a numbered name if a different table, which someone may have corrected, is there."""
+    rows = [
+        (
+            name,
+            *(found.get(name, Match()).target for found in (fetched.titles, fetched.entities)),
+            _notes(fetched, name),
+        )
+        for name in classes
+    ]
+    content = "".join(map(csv_line, [("class", "title", "iri", "note"), *rows])).encode("utf-8-sig")
+    paths = (wanted.with_stem(f"{wanted.stem}-{number}") if number > 1 else wanted for number in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
+    with replacing(path) as file:
+        file.write(content)
+    return path
+
+
+def _save(folder: Path, fetched: Fetched) -> None:
+    files = {
+        folder / "articles" / f"{_file_name(name)}.txt": text + "\n"
+        for articles in fetched.articles.values()
+        for name, text in articles.items()
+    }
+    for file in fetched.triples.values():
+        files[folder / "triples.tsv"] = "".join(map(tab_line, file.triples))
+    if changed := [path for path, text in files.items() if path.exists() and path.read_bytes() != text.encode()]:
+        raise InputError(f"{changed[0]}: exists, and differs from what was fetched. Choose another --save-knowledge.")
+    for path, text in files.items():
+        with replacing(path) as out:
+            out.write(text.encode())
+
+
+def _file_name(name: str) -> str:
+    return name if re.fullmatch(r'\w[^/\\:*?"]{0,99}', name) else name_key(name)[:100]

@@ -1,0 +1,117 @@
+"""From a data set's samples to labelled features, for `train`, `evaluate` and `add-classes`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from fieldmark.data.base.cache import digest
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import file_digest
+from fieldmark.data.base.progress import log, track
+from fieldmark.data.base.threads import overlapped
+from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.data.photos.samples import Sample
+from fieldmark.vision.features.bursts import find_bursts
+from fieldmark.vision.features.cache import cached_features
+from fieldmark.vision.features.photo_set import PhotoSet
+from fieldmark.vision.features.store import FeatureStore, LiveStore
+from fieldmark.vision.model import EncoderRuntime
+
+
+@dataclass
+class LabelledPhotos:
+    samples: list[Sample] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)  # Of the files.
+    unreadable: list[Unreadable] = field(default_factory=list)
+    cropped: bool = False  # Whether a sample with a box shows only that.
+
+    @classmethod
+    def read(cls, samples: Sequence[Sample], *, cropped: bool = False) -> "LabelledPhotos":
+        """Know each photo by its content."""
+        photos = cls(cropped=cropped)
+        found = track(overlapped(_digest, samples, ahead=64), "Reading photos", unit="photos", total=len(samples))
+        for content, sample in zip(found, samples, strict=True):
+            if isinstance(content, Unreadable):
+                photos.unreadable.append(content)
+            else:
+                photos.samples.append(sample)
+                photos.digests.append(content)
+        return photos
+
+    @cached_property
+    def shown(self) -> list[Path | Region]:
+        """What the model sees of each sample."""
+        return [(self.cropped and sample.region) or sample.path for sample in self.samples]
+
+    @cached_property
+    def contents(self) -> list[str]:
+        """A digest of each of those."""
+        pairs = zip(self.digests, self.shown, strict=True)
+        return [digest(file, part.box, part.in_pixels) if isinstance(part, Region) else file for file, part in pairs]
+
+    def without(self, digests: set[str]) -> "LabelledPhotos":
+        rows = [row for row, content in enumerate(self.digests) if content not in digests]
+        samples, kept = [self.samples[row] for row in rows], [self.digests[row] for row in rows]
+        return LabelledPhotos(samples, kept, self.unreadable, self.cropped)
+
+    @contextmanager
+    def features(self, runtime: EncoderRuntime, *, live: bool = False) -> Iterator[tuple[FeatureStore, list[int]]]:
+        """Give a store with a row per sample, and the rows that could be read. The others are listed."""
+        opened: AbstractContextManager[FeatureStore]
+        if live or not runtime.encoder.spec.patches_kept:
+            opened = nullcontext(LiveStore(runtime.in_torch(), self.shown))
+        else:
+            opened = cached_features(runtime.extractor(), self.shown, self.contents)
+        with opened as store:
+            self.unreadable += [Unreadable(str(self.shown[row]), error) for row, error in store.failures.items()]
+            for photo in self.unreadable:
+                log.warning("%s", photo)
+            rows = [row for row in range(len(self.samples)) if row not in store.failures]
+            if not rows:
+                raise InputError(f"None of the photos could be read: {listing(self.unreadable, most=1)}")
+            yield store, rows
+
+    def without_conflicts(self, rows: Sequence[int]) -> list[int]:
+        """Leave out, and name, each photo that is filed under two classes. Keep other copies once."""
+        copies = defaultdict(list)
+        for row in rows:
+            copies[self.contents[row]].append(row)
+        kept = []
+        for same in copies.values():
+            if len({self.samples[row].label for row in same}) > 1:
+                paths = " and ".join(f"{self.samples[row].path} ({self.samples[row].label})" for row in same)
+                log.warning("Left out one photo that is filed under two classes: %s", paths)
+            else:
+                kept.append(same[0])
+        return kept
+
+    def photo_set(
+        self, store: FeatureStore, rows: Sequence[int], classes: Sequence[str], *, by_similarity: bool
+    ) -> PhotoSet:
+        """Label the rows, and join them into bursts by their group or, where they have none, by similarity."""
+        number_of = {name: number for number, name in enumerate(classes)}
+        samples = [self.samples[row] for row in rows]
+        index, labels = torch.tensor(rows), torch.tensor([number_of[sample.label] for sample in samples])
+        firsts = torch.arange(len(rows))
+        loose = firsts[[not sample.group for sample in samples]]
+        if by_similarity and len(loose):
+            rest = index[loose]
+            firsts[loose] = loose[find_bursts(store.vectors[rest], store.thumbnails[rest], labels[loose])]
+        first_of_group: dict[tuple[str, str], int] = {}
+        for position, sample in enumerate(samples):
+            if sample.group:
+                firsts[position] = first_of_group.setdefault((sample.label, sample.group), position)
+        return PhotoSet(index, labels, firsts.unique(return_inverse=True)[1])
+
+
+def _digest(sample: Sample) -> str | Unreadable:
+    try:
+        return file_digest(sample.path)
+    except OSError as error:
+        return Unreadable(str(sample.path), f"cannot be opened ({error.strerror}). Restore it, or remove it.")

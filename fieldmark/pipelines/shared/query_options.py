@@ -1,0 +1,61 @@
+"""What a caller asks of a model's scores, and the answer."""
+
+from dataclasses import dataclass
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.vision.encoder.outputs import Scores
+
+# Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
+LEAST_SHARE_AMONG = 0.02
+
+Prediction = TypedDict("Prediction", {"class": str, "probability": float})
+
+
+class Answer(TypedDict):
+    """One photo's result: `error`, or else `predictions`, `unknown` and `familiarity`."""
+
+    image: str
+    box: NotRequired[list[float]]  # Left, top, right and bottom, for a row of a table that has one.
+    predictions: NotRequired[list[Prediction]]
+    unknown: NotRequired[bool]
+    familiarity: NotRequired[float]
+    error: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class QueryOptions:
+    """What the caller knows beyond the photo, and wants to be told."""
+
+    allowed: np.ndarray  # (C,) bool
+    shift: np.ndarray  # (C,), from the model's log-prior to the caller's.
+    groups: list[str]  # The possible answers: the classes, or their groups at a rank.
+    members: np.ndarray  # (C,), each class's group.
+    top: int
+
+    def judge(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probabilities, which are 0 for the classes left out, and whether the photo is unknown."""
+        logs = scores.log_probabilities.astype(np.float64) + self.shift
+        is_excluded = _softmax(logs)[..., self.allowed].sum(axis=-1) < LEAST_SHARE_AMONG
+        return _softmax(np.where(self.allowed, logs, -np.inf)), is_excluded | (scores.familiarity < 0)
+
+    def answer(self, name: str, scores: Scores | InputError) -> Answer:
+        if isinstance(scores, InputError):
+            return {"image": name, "error": str(scores)}
+        probabilities, unknown = self.judge(scores)
+        totals = np.bincount(self.members, probabilities)
+        possible = np.flatnonzero(np.bincount(self.members, self.allowed))
+        best = possible[np.argsort(-totals[possible], kind="stable")[: self.top]].tolist()
+        return {
+            "image": name,
+            "predictions": [{"class": self.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
+            "unknown": bool(unknown),
+            "familiarity": round(float(scores.familiarity), 4),
+        }
+
+
+def _softmax(logs: np.ndarray) -> np.ndarray:
+    powers = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)

@@ -1,0 +1,77 @@
+"""Which classes, spaces and photos `train` uses."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import PathLike
+from fieldmark.data.base.settings import names_in
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.names import Names, near_pairs, unmatched_error
+from fieldmark.data.model_folder import load_embeddings
+from fieldmark.data.photos.datasets import Dataset
+from fieldmark.data.photos.samples import Sample
+from fieldmark.vision.recipe import Recipe
+
+
+def read_spaces(path: PathLike | None, spaces: str | Sequence[str] | None, recipe: Recipe) -> Embeddings:
+    """Keep the spaces that the user names, else those of the recipe that the embeddings have, else all."""
+    if spaces and not path:
+        raise InputError("--spaces chooses among the spaces of --embeddings. Pass that too.")
+    embeddings = load_embeddings(path) if path else Embeddings([])
+    wanted = names_in(spaces) if isinstance(spaces, str) else spaces
+    wanted = wanted or [name for name in names_in(recipe.spaces) if name in embeddings.spaces]
+    return replace(embeddings, spaces={name: embeddings.space(name) for name in wanted or embeddings.spaces})
+
+
+def should_crop(samples: Sequence[Sample], setting: str) -> bool:
+    """Unless told, crop only where a photo has several boxes, which could not otherwise be told apart."""
+    regions = {sample.region for sample in samples if sample.region}
+    if setting == "yes" and not regions:
+        raise InputError("crop_to_box=yes, but the data has no boxes. Add the columns xmin, ymin, xmax and ymax.")
+    return setting == "yes" or (setting == "auto" and len({region.path for region in regions}) < len(regions))
+
+
+def join_classes(dataset: Dataset, known: Embeddings, names: Names, *, keep_unmatched: bool) -> dict[str, str | None]:
+    """Map every class, spelt as its photo folder is, to its name in the embeddings."""
+    names.index(known.classes, where="the embeddings")
+    matches = names.match(dataset.classes, known.classes)
+    only_photos = [name for name in dataset.classes if name not in matches]
+    only_knowledge = sorted(set(known.classes) - set(matches.values()))
+    if only_photos and only_knowledge and not keep_unmatched:
+        identified = known.record.get("identifiers", {})
+        pairs = dict(near_pairs(only_photos[:50], only_knowledge, cutoff=0.6 if len(only_knowledge) > 1 else 0))
+        pairs |= {n: identified[names.key(n)] for n in only_photos if identified.get(names.key(n)) in only_knowledge}
+        raise unmatched_error(
+            f"{dataset.path}: one class may be about to become two.\n"
+            f"Only among the photos: {listing(only_photos)}\nOnly in the embeddings: {listing(only_knowledge)}",
+            pairs.items(),
+        )
+    return {name: matches.get(name) for name in dataset.classes} | {name: name for name in only_knowledge}
+
+
+def choose_samples(dataset: Dataset, withheld: set[str], shots: int | None, seed: int) -> list[Sample]:
+    samples = [sample for sample in dataset.for_training() if sample.label not in withheld]
+    if shots is None:
+        return samples
+    groups: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for sample in samples:
+        groups[sample.label][sample.group or str(sample.path)].append(sample)
+    chosen = []
+    for label, of_class in groups.items():
+        # One shuffle per class, so that more shots add to the same photos.
+        order = random.Random(f"{seed} {label}").sample(list(of_class.values()), len(of_class))
+        chosen += [sample for group in order[:shots] for sample in group]
+    return chosen
+
+
+def model_classes(known: Embeddings, samples: Sequence[Sample]) -> list[str]:
+    pictured = {sample.label for sample in samples}
+    if len(pictured) < 2:
+        raise InputError(
+            f"Training needs photos of at least two classes, but found {listing(pictured) or 'none'}. "
+            "Put them in DATA/class/ or DATA/train/class/, and check --unseen."
+        )
+    return sorted(pictured | set(known.described()))

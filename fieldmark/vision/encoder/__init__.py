@@ -1,0 +1,1 @@
+"""The encoder: a backbone that turns a photo into a vector and patches."""

@@ -1,0 +1,159 @@
+"""The encoder, which turns a photo into a global vector and the vectors of its patches."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from timm.models import FeatureHooks
+from torch import Tensor, nn
+
+from fieldmark.data.base.errors import InputError, choose_from
+from fieldmark.data.base.settings import names_in
+from fieldmark.vision.encoder.backbones import RANDOM_WEIGHTS, defaults, make_backbone
+from fieldmark.vision.encoder.localiser import Localiser
+from fieldmark.vision.encoder.outputs import PhotoFeatures
+from fieldmark.vision.recipe import Recipe
+
+
+class Encoded(NamedTuple):
+    vectors: Tensor  # (B, D)
+    patches: tuple[Tensor, ...] = ()  # (B, K, P) for each scale.
+    places: Tensor | None = None  # (B, K, 2): the first scale's centres, as shares of the width and the height.
+    boxes: Tensor | None = None  # (B, 4): the localiser's x, y, width and height, as such shares.
+
+    @classmethod
+    def of(cls, photo: PhotoFeatures, device: torch.device) -> "Encoded":
+        """Make a batch of one."""
+        arrays = photo.vector, photo.places, *photo.patches
+        vectors, places, *patches = (torch.tensor(array[None], device=device).float() for array in arrays)
+        return cls(vectors, tuple(patches), places)
+
+
+def grid_places(indices: Tensor, side: int) -> Tensor:
+    """Give the centres of a square grid's cells, numbered row by row, as shares of its width and its height."""
+    return (torch.stack([indices % side, indices // side], dim=-1) + 0.5) / side
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """All that it takes, beside the weights, to see a photo as training did."""
+
+    backbone: str
+    image_size: int
+    patches_kept: int  # 0 for all.
+    patch_layers: tuple[str, ...]  # None at all for the backbone's last.
+    dense_layers: bool
+    localiser: bool
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: EncoderSpec, *, weights: str = RANDOM_WEIGHTS, dropout: float = 0) -> None:
+        super().__init__()
+        self.spec = spec
+        self.backbone: Any = make_backbone(
+            spec.backbone, image_size=spec.image_size, weights=weights, dense_layers=spec.dense_layers, dropout=dropout
+        )
+        layers = dict(self.backbone.named_modules())
+        if missing := [name for name in spec.patch_layers if name not in layers]:
+            shallow = [name for name in layers if name and name.count(".") < 2]
+            raise InputError(
+                f"patch_layers: {spec.backbone} has no layer '{missing[0]}'. {choose_from(missing[0], shallow)}"
+            )
+        self.taps = FeatureHooks(spec.patch_layers, self.backbone.named_modules()) if spec.patch_layers else None
+        self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
+        self.localiser: Localiser | None = None
+        self.eval().requires_grad_(False)
+        probe = self._probe()
+        if spec.localiser:
+            self.localiser = Localiser(probe.vectors.shape[1], dropout=dropout).eval().requires_grad_(False)
+            self._probe()
+        self.patch_widths = tuple(grid.shape[2] for grid in probe.patches)
+        self.grid_side = math.isqrt(probe.patches[0].shape[1])
+        self.to(memory_format=torch.channels_last)
+
+    @classmethod
+    def pretrained(cls, recipe: Recipe, *, seed: int = 0) -> "Encoder":
+        """Make a recipe's encoder as it is before training. The seed decides any layer with no weights to load."""
+        published = defaults(recipe.backbone)
+        spec = EncoderSpec(
+            recipe.backbone,
+            recipe.image_size,
+            recipe.patches_kept if {"patch", "side"} & set(recipe.stream_names()) or not recipe.fine_tune else 1,
+            tuple(names_in(recipe.patch_layers)),
+            recipe.dense_layers,
+            recipe.localiser != "none",
+            published.mean,
+            published.std,
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            encoder = cls(spec, weights=recipe.backbone_weights, dropout=recipe.dropout)
+        patch = getattr(getattr(encoder.backbone, "patch_embed", None), "patch_size", (1,))[0]
+        if recipe.image_size % patch:
+            raise InputError(
+                f"image_size={recipe.image_size}: {recipe.backbone} would miss the photo's edge. "
+                f"Use a multiple of {patch}, such as {(recipe.image_size // patch + 1) * patch}."
+            )
+        return encoder
+
+    def _probe(self) -> Encoded:
+        size = self.spec.image_size
+        try:
+            return self(torch.zeros(1, size, size, 3), whole=True)
+        except (RuntimeError, AssertionError, KeyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.spec.backbone} cannot give a vector and patches at {size} px ({cause}). "
+                "Try a larger image_size, or other patch_layers."
+            ) from error
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def fingerprint(self) -> str:
+        """Digest all that decides the output."""
+        digest = hashlib.sha256(repr(self.spec).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+    def forward(self, pixels: Tensor, *, whole: bool = False) -> Encoded:
+        """Encode (B, S, S, 3) bytes. Unless `whole` asks for them all, only the most telling patches are kept."""
+        pixels = (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
+        last = self.backbone.forward_features(pixels)
+        vectors, boxes = self.backbone.forward_head(last, pre_logits=True).float(), None  # (B, D)
+        maps: Sequence[Tensor] = list(self.taps.get_output(pixels.device).values()) if self.taps else [last]
+        chosen = [self._choose(layer, vectors, 0 if whole else self.spec.patches_kept) for layer in maps]
+        if self.localiser:
+            attention, boxes = self.localiser(pixels)
+            vectors = attention * vectors  # T-CNN's Hadamard product.
+        return Encoded(vectors, tuple(patches for patches, _ in chosen), chosen[0][1], boxes)
+
+    def _choose(self, layer: Tensor, vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Give (B, K, P) patches of a layer's output, and their (B, K, 2) places."""
+        if layer.ndim == 3:
+            grid = layer[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+        else:
+            channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
+            grid = (layer if channels_last else layer.permute(0, 2, 3, 1)).flatten(1, 2)
+        cells, side = grid.shape[1], math.isqrt(grid.shape[1])
+        if not count:
+            return grid, grid_places(torch.arange(cells, device=grid.device), side).expand(grid.shape[0], -1, -1)
+        grid = grid.float()
+        if layer.ndim == 3 and grid.shape[2] == vectors.shape[1]:
+            # In a transformer, the patches most like the class token are those on the subject.
+            interest = torch.cosine_similarity(grid, vectors[:, None], dim=-1)
+        else:
+            interest = grid.norm(dim=-1)  # DFL-CNN's patch energy.
+        kept = interest.topk(min(count, cells)).indices  # (B, K)
+        return grid.gather(1, kept[..., None].expand(-1, -1, grid.shape[2])), grid_places(kept, side)

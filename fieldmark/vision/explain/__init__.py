@@ -1,0 +1,1 @@
+"""Why a model scored a photo as it did."""

@@ -1,0 +1,87 @@
+"""Running many photos through a model in torch, with decoding overlapped."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.threads import overlapped
+from fieldmark.data.photos.decoding import Photo
+from fieldmark.vision.encoder.encoder import Encoded, Encoder
+from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
+from fieldmark.vision.hardware import computing_in, send
+from fieldmark.vision.head.head import Head
+
+Result = TypeVar("Result")
+
+_LARGE_PHOTO = 320
+
+
+@dataclass(frozen=True)
+class TorchExtractor:
+    encoder: Encoder
+    precision: torch.dtype
+    # In 16 bits, rounding depends on the batch's size. A steady extractor always runs the same size.
+    steady: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"on {self.encoder.device.type} in {str(self.precision).removeprefix('torch.')}"
+
+    def fingerprint(self) -> str:
+        return self.encoder.fingerprint()
+
+    @property
+    def batch_size(self) -> int:
+        is_large = self.encoder.spec.image_size > _LARGE_PHOTO
+        if self.encoder.device.type != "cpu":
+            return 16 if is_large else 64
+        return 1 if self._is_padded else 2 if is_large else 8
+
+    @property
+    def _is_padded(self) -> bool:
+        return self.steady and self.precision != torch.float32
+
+    @torch.no_grad()
+    def look(self, batch: Sequence[np.ndarray], *, whole: bool = False) -> Encoded:
+        """Run decoded photos through the encoder."""
+        with computing_in(self.precision, self.encoder.device):
+            encoded = self.encoder(send(np.stack(batch), self.encoder.device), whole=whole)
+        return encoded._replace(patches=tuple(patches.float() for patches in encoded.patches))
+
+    def each(
+        self, photos: Iterable[Photo], read: Callable[[Encoded, list[np.ndarray]], Iterable[Result]]
+    ) -> Iterator[Result | InputError]:
+        """Yield each photo's result, which `read` takes from a batch and its pixels, or the reason that it has none."""
+        decoded = overlapped(partial(decode, size=self.encoder.spec.image_size), photos, ahead=2 * self.batch_size)
+        while batch := list(islice(decoded, self.batch_size)):
+            readable = [pixels for pixels in batch if not isinstance(pixels, InputError)]
+            padding = readable[:1] * (self.batch_size - len(readable)) * self._is_padded
+            results = iter(read(self.look(readable + padding), readable) if readable else ())
+            yield from (item if isinstance(item, InputError) else next(results) for item in batch)
+
+    def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
+        def read(encoded: Encoded, batch: list[np.ndarray]) -> Iterable[PhotoFeatures]:
+            assert encoded.places is not None
+            vectors, places, *scales = (t.cpu().numpy() for t in (encoded.vectors, encoded.places, *encoded.patches))
+            return map(PhotoFeatures, vectors, places, map(thumbnail, batch), zip(*scales, strict=True))
+
+        return self.each(photos, read)
+
+
+@dataclass(frozen=True)
+class TorchScorer:
+    extractor: TorchExtractor
+    head: Head
+
+    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
+        def read(encoded: Encoded, _: list[np.ndarray]) -> Iterable[Scores]:
+            log_probabilities, familiarity = self.head(encoded)
+            return map(Scores, log_probabilities.cpu().numpy(), familiarity.cpu().numpy())
+
+        return self.extractor.each(photos, read)

@@ -1,0 +1,1 @@
+"""Fitting a head on frozen features, fine-tuning a whole model, and calibrating either."""

@@ -1,0 +1,112 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from bs4 import BeautifulSoup
+from PIL import Image
+
+import fieldmark
+from fieldmark import InputError
+from fieldmark.data.classes.fact_text import Difference, describe, differences
+from fieldmark.data.classes.facts import Fact
+from fieldmark.vision.encoder.encoder import grid_places
+
+
+def test_facts_in_words():
+    def bird(blue, brown, family, *more):
+        return [
+            Fact("has wing", "blue", blue, True),
+            Fact("has wing", "brown", brown, True),
+            Fact("family", family),
+            *more,
+        ]
+
+    jay, wren = bird(0.9, 0.1, "Corvidae", Fact("food", "nuts")), bird(0, 0.6, "Troglodytidae")
+    assert describe(jay) == {"family": "Corvidae", "food": "nuts", "wing": "blue (90%)"}
+    assert differences(jay, wren) == [
+        Difference("family", "Corvidae", "Troglodytidae"),
+        Difference("wing", "blue (90%)", "brown (60%)"),
+    ]
+    assert differences(jay, jay) == []
+
+
+def test_a_patchs_place_is_its_column_and_then_its_row():
+    assert grid_places(torch.tensor([[7]]), 4).tolist() == [[[0.875, 0.375]]]
+
+
+def test_an_explanation_agrees_with_the_query(swatches, tmp_path):
+    photo = swatches.photos / "test" / "aaa 0" / "0.png"
+    explanation = fieldmark.explain(swatches.model, photo, out=tmp_path / "why.png")
+    first, predictions = explanation.cases[0], fieldmark.query(swatches.model, photo, top=2)[0]["predictions"]
+    assert {c.name: c.probability for c in explanation.cases} == pytest.approx(
+        {p["class"]: p["probability"] for p in predictions}, abs=1e-3
+    )
+    assert sum(map(abs, first.shares.values())) == pytest.approx(1)
+    assert first.marks[0].response == pytest.approx(first.heat.max())
+    assert first.marks[0].exemplars == []
+    assert "mix" in [difference.relation for difference in explanation.differences]
+    assert Image.open(tmp_path / "why.png").format == "PNG"
+
+
+def test_a_class_with_no_photos_shows_its_facts_and_lenders(swatches, cli, tmp_path):
+    name = swatches.unseen[0]
+    photo = swatches.photos / "test" / name / "0.png"
+    (case,) = fieldmark.explain(swatches.model, photo, among=[name], out=tmp_path / "why.html").cases
+    lender = next(iter(case.borrowed))
+    assert (case.marks, case.facts["family"]) == ([], "red50")
+    assert sum(a != b for a, b in zip(swatches.colours[name], swatches.colours[lender], strict=True)) == 1
+    assert lender in (tmp_path / "why.html").read_text(encoding="utf-8")
+    assert cli("explain", swatches.model, photo, "--out", tmp_path / "why.png")[0] == 0
+
+
+def test_training_patches_are_kept_only_when_asked(swatches, tiny, tmp_path):
+    model = fieldmark.train(swatches.photos, shots=3, keep_patches=True, out=tmp_path / "m", settings=tiny).out
+    case = fieldmark.explain(model, swatches.photos / "test" / "sss 18" / "0.png").cases[0]
+    assert np.mean(case.marks[0].exemplars, axis=(0, 1, 2)) == pytest.approx(swatches.colours[case.name], abs=20)
+    assert not list(swatches.model.glob("patches-*"))
+
+
+def test_the_photo_is_never_overwritten(swatches, tmp_path):
+    photo = shutil.copy(swatches.photos / "test" / "aaa 0" / "0.png", tmp_path)
+    with pytest.raises(InputError, match="one of this command's inputs"):
+        fieldmark.explain(swatches.model, photo, out=photo)
+    with pytest.raises(InputError, match="one of this command's inputs"):
+        fieldmark.filters(swatches.model, "aaa 0", tmp_path, out=photo)
+
+
+def test_filter_figures(swatches, cli, tmp_path):
+    folder = swatches.photos / "test" / "aaa 0"
+    assert cli("filters", swatches.model, "AAA 0", folder, "--out", tmp_path / "f.png")[0] == 0
+    assert Image.open(tmp_path / "f.png").height > 1000
+    assert (
+        "has no filters" in cli("filters", swatches.model, swatches.unseen[0], folder, "--out", tmp_path / "f.png")[2]
+    )
+
+
+def test_the_report_stands_alone_and_finds_a_mislabelled_photo(swatches, tmp_path):
+    data = shutil.copytree(swatches.photos / "test", tmp_path / "data")
+    (data / "aaa 0" / "0.png").rename(data / "zzz 25" / "<i>stray.png")
+    figures = fieldmark.evaluate(swatches.model, data, report=tmp_path / "r.html")
+    page = BeautifulSoup((tmp_path / "r.html").read_text(encoding="utf-8"), "html.parser")
+    assert page.dd.text == f"{figures['top1']:.1f}"
+    assert "<i>stray.png is labelled zzz 25, but looks like aaa 0" in page.text
+    assert not page.select("i, script")
+    assert all((tag.get("src") or tag["href"]).startswith("data:") for tag in page.select("[src], [href]"))
+    assert len(page.select("svg.map")) == len(swatches.report.spaces)
+
+
+def test_the_docs_onnx_example_runs_as_written(swatches, cli, tmp_path, monkeypatch):
+    docs = (Path(__file__).parents[2] / "docs" / "shipping.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Image.open(swatches.photos / "test" / swatches.unseen[0] / "0.png").save("bird.jpg")
+    assert cli("export", swatches.model, "--out", "model.onnx")[0] == 0
+    found = {}
+    exec(re.search(r"```python\n(.*?)```", docs, re.DOTALL)[1], found)
+    (answer,) = json.loads(cli("query", swatches.model, "bird.jpg", "--format", "json", "--top", 99)[1])
+    expected = {item["class"]: item["probability"] for item in answer["predictions"]}
+    assert dict(zip(found["classes"], found["probabilities"][0], strict=True)) == pytest.approx(expected, abs=1e-3)
+    assert str(Path(fieldmark.__file__).parent).encode() not in Path("model.onnx").read_bytes()
