@@ -14,8 +14,8 @@ from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from fieldmark.kg import fit_transr
+from fieldmark.kg.sources.triple_reader import read_triples
 from fieldmark.kg.transr.link_prediction import link_prediction
-from fieldmark.kg.triples import read_triples
 
 DIM, BATCH = 120, 1024
 STOCK_BATCHES = 15

@@ -1,22 +1,10 @@
-"""Triple files: tab-separated text, and RDF through rdflib."""
+"""Triples, and the names of their entities."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
-from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.files import content_suffix, read_lines
 from fieldmark.data.classes.names import local_name, name_key
-from fieldmark.data.tables.quantities import read_quantity
-from fieldmark.data.tables.reader import Row, read_rows
-
-BASE_IRI = "http://fieldmark.invalid/"
-RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
-_HEAD_HEADERS = {"head", "subject", "source", "class", "species", "entity", "s", "h"}
-_RELATION_HEADERS = {"relation", "predicate", "property", "attribute", "p", "r"}
-_TAIL_HEADERS = {"tail", "object", "target", "value", "o", "t"}
 
 
 class Triple(NamedTuple):
@@ -42,81 +30,3 @@ class TripleFile:
         short = {entity: self.names_of(entity)[0] for entity in self.entities()}
         uses = Counter(name_key(name) for entity, name in short.items() if name != entity)
         return {entity: entity if uses[name_key(name)] > 1 else name for entity, name in short.items()}
-
-
-def read_triples(path: Path) -> TripleFile:
-    suffix = content_suffix(path)
-    if suffix in (".jsonld", ".json", ".n3", ".trig", ".nq"):
-        raise InputError(f"{path}: this format is not read. Convert it to N-Triples (.nt) or Turtle (.ttl).")
-    if suffix in RDF_FORMATS:
-        from fieldmark.kg.sources.rdf import read_rdf  # rdflib is slow to import.
-
-        file = read_rdf(path, RDF_FORMATS[suffix])
-    else:
-        file = TripleFile(_separated_triples(path))
-    if not file.triples:
-        raise InputError(f"{path}: holds no triples. Write each as head<TAB>relation<TAB>tail, or use RDF.")
-    return file
-
-
-def _rows(path: Path) -> list[Row]:
-    lines = [] if content_suffix(path) == ".xlsx" else read_lines(path)
-    if not any("\t" in line for _, line in lines):
-        return read_rows(path)
-    return [Row(number, tab_separated(line)) for number, line in lines]
-
-
-def tab_separated(line: str) -> list[str]:
-    # Not CSV's quoting, in which the lone quote of `17" wheels` would swallow the lines after it.
-    return [_unquote(cell) for cell in line.rstrip().lstrip(" ").split("\t")]
-
-
-def tab_line(triple: Triple) -> str:
-    """Write a triple so that `tab_separated` reads it back, and not as a comment."""
-    return "\t".join('"' + cell.replace('"', '""') + '"' if cell[0] in '"#' else cell for cell in triple[:3]) + "\n"
-
-
-def _unquote(cell: str) -> str:
-    cell = " ".join(cell.split())
-    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"([^"]|"")*"', cell) else cell
-
-
-def _separated_triples(path: Path) -> list[Triple]:
-    rows = [row for row in _rows(path) if row.filled]
-    order = [0, 1, 2]
-    for index, row in enumerate(rows[:10]):
-        if header := _header_order(row):
-            order, rows = header, [other for other in rows[index + 1 :] if other.cells != row.cells]
-            break
-    else:
-        rows = rows[next((index for index, row in enumerate(rows[:10]) if row.filled > 1), 0) :]
-    triples = []
-    for row in rows:
-        cells = row.cells
-        if len(cells) not in (3, 4) or not all(cells[index] for index in order):
-            raise InputError(
-                f"{path}:{row.line}: expected a head, a relation and a tail, got {cells}.\n"
-                "Write the line as head<TAB>relation<TAB>tail, e.g. Blue Jay<TAB>crown<TAB>blue."
-            )
-        strength = _strength(cells[3], path, row.line) if cells[3:] and cells[3] else 1.0
-        triples.append(Triple(cells[order[0]], cells[order[1]], cells[order[2]], strength))
-    if any(triple.strength > 1 for triple in triples):
-        given = [bool(row.cells[3:]) and not row.cells[3].endswith("%") for row in rows]
-        triples = [
-            t._replace(strength=t.strength / 100) if plain else t for t, plain in zip(triples, given, strict=True)
-        ]
-    return triples
-
-
-def _header_order(row: Row) -> list[int] | None:
-    keys = [name_key(cell) for cell in row.cells[:3]]
-    roles = (_HEAD_HEADERS, _RELATION_HEADERS, _TAIL_HEADERS)
-    order = [index for headers in roles for index, key in enumerate(keys) if key in headers]
-    return order if len(order) == 3 and all(headers & set(keys) for headers in roles) else None
-
-
-def _strength(cell: str, path: Path, line: int) -> float:
-    quantity = read_quantity(cell, decimal="," if "," in cell else ".")
-    if quantity is None or quantity.unit not in ("", "%") or not 0 <= quantity.low == quantity.high <= 100:
-        raise InputError(f"{path}:{line}: the fourth field is '{cell}'. Write a strength from 0 to 1, or drop it.")
-    return quantity.low / 100 if quantity.unit else quantity.low

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fieldmark import __version__
 from fieldmark.data.base.cache import Arrays, CacheSection, digest, trim
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike, check_output, existing, file_digest, replacing, walk
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import choice, number, override
+from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.embeddings import FORMAT, Embeddings, Space, pack, unpack
 from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_classes

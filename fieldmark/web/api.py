@@ -25,7 +25,7 @@ from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.report.pages import render
 from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.web.batcher import Batcher
-from fieldmark.web.guard import Guard, ServeSettings
+from fieldmark.web.limits import RequestLimits, ServeSettings
 
 Top = Annotated[int, Form(ge=1, description="How many classes to list.")]
 Among = Annotated[str, Form(description="The only classes that can be right, one a line.")]
@@ -35,7 +35,7 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     """Make the app. It answers only requests that call it by one of `hosts`."""
     # FastAPI's documentation pages load scripts from another host, so only their /openapi.json is served.
     app = FastAPI(title="fieldmark", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(RequestLimits, settings=settings)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     model, batcher, explainer = classifier.models[0], Batcher(classifier), Explainer(classifier.models[0])
 

@@ -12,7 +12,7 @@ from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
 from fieldmark.pipelines.query import load
 from fieldmark.web.api import create_app
-from fieldmark.web.guard import ServeSettings
+from fieldmark.web.limits import ServeSettings
 
 
 def serve(

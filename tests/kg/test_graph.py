@@ -11,7 +11,8 @@ from fieldmark.data.classes.facts import Fact
 from fieldmark.data.classes.names import Names
 from fieldmark.kg.fact_matrix import FactColumns
 from fieldmark.kg.graph import as_printed
-from fieldmark.kg.triples import Triple, read_triples
+from fieldmark.kg.sources.triple_reader import read_triples
+from fieldmark.kg.triples import Triple
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 
 TURTLE = """@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .

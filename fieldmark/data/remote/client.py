@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, urlsplit
 
-from fieldmark import __version__
 from fieldmark.data.base.cache import CacheSection, digest
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.progress import log, track
+from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.embeddings import pack, unpack
 
 Answer = TypeVar("Answer")

@@ -14,8 +14,8 @@ from fieldmark.data.base.files import check_expansion, content_suffix, open_byte
 from fieldmark.data.base.progress import log, track
 from fieldmark.data.classes.names import local_name, name_key
 from fieldmark.kg.sources.neighbourhood import Reach, neighbourhood
-from fieldmark.kg.sources.statements import NAMING, REDIRECT, Statement, followed, is_category, literal
-from fieldmark.kg.triples import BASE_IRI, RDF_FORMATS, tab_separated
+from fieldmark.kg.sources.statements import BASE_IRI, NAMING, REDIRECT, Statement, followed, is_category, literal
+from fieldmark.kg.sources.triple_reader import RDF_FORMATS, tab_separated
 
 DUMP_BYTES = 32 * 2**20
 _BLOCK_BYTES = 4 * 2**20  # Also the longest line.

@@ -9,8 +9,8 @@ from rdflib import BNode, Graph, Literal
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import read_bytes, read_text
-from fieldmark.kg.sources.statements import Statement, gather, literal
-from fieldmark.kg.triples import BASE_IRI, TripleFile
+from fieldmark.kg.sources.statements import BASE_IRI, Statement, gather, literal
+from fieldmark.kg.triples import TripleFile
 
 
 class _Collector(Graph):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fieldmark.data.classes.names import local_name
 from fieldmark.kg.triples import Triple, TripleFile
 
+BASE_IRI = "http://fieldmark.invalid/"
 LONGEST_VALUE = 100
 REDIRECT, DISAMBIGUATES, PAGE_LINK = "wikiPageRedirects", "wikiPageDisambiguates", "wikiPageWikiLink"
 NAMING = ("label", "prefLabel", "altLabel", "name", "scientificName", "vernacularName")

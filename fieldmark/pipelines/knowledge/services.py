@@ -18,7 +18,8 @@ from fieldmark.kg.sources.neighbourhood import informative, neighbourhood
 from fieldmark.kg.sources.remote_graph import WIKIDATA, RemoteGraph
 from fieldmark.kg.sources.sparql import endpoint_address
 from fieldmark.kg.sources.statements import gather
-from fieldmark.kg.triples import Triple, TripleFile, tab_line
+from fieldmark.kg.sources.triple_reader import tab_line
+from fieldmark.kg.triples import Triple, TripleFile
 from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
 from fieldmark.text.mediawiki import Wiki, api_address
 

@@ -10,7 +10,8 @@ from fieldmark.data.classes.embeddings import pack, unpack
 from fieldmark.kg.sources.dumps import is_dump, read_dumps
 from fieldmark.kg.sources.neighbourhood import Reach
 from fieldmark.kg.sources.statements import Statement, gather
-from fieldmark.kg.triples import RDF_FORMATS, TripleFile, read_triples
+from fieldmark.kg.sources.triple_reader import RDF_FORMATS, read_triples
+from fieldmark.kg.triples import TripleFile
 
 _CACHE = CacheSection("dumps")
 

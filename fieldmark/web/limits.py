@@ -27,7 +27,7 @@ class ServeSettings:
     upload_seconds: float = number(120.0, least=0.1)
 
 
-class Guard:
+class RequestLimits:
     def __init__(self, app: ASGIApp, settings: ServeSettings) -> None:
         self.app, self.settings = app, settings
         self.in_progress = 0
