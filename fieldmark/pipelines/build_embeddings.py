@@ -14,7 +14,7 @@ from fieldmark.data.base.files import PathLike, check_output, existing, file_dig
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import choice, number, override
 from fieldmark.data.base.version import __version__
-from fieldmark.data.classes.embeddings import FORMAT, Embeddings, Space, pack, unpack
+from fieldmark.data.classes.embeddings import Embeddings, Space, pack, unpack
 from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_classes
 from fieldmark.kg import spaces as graph_spaces
@@ -70,8 +70,7 @@ def build_embeddings(
 ) -> BuildReport:
     """Turn knowledge into class embeddings, and save them as `out`. Unchanged stages come from the cache."""
     chosen = override(BuildSettings(), {"dim": dim, "seed": seed, **(settings or {})})
-    out, class_vectors = Path(out), class_vectors or {}
-    _check_output(out)
+    out, class_vectors = check_output(out, ".safetensors"), class_vectors or {}
     services = Services.of(sparql, wikipedia, out, save_knowledge)
     if not (attributes or triples or articles or class_vectors or services):
         raise InputError(
@@ -193,12 +192,6 @@ def _flat(spaces: Mapping[str, Space]) -> Arrays:
 
 def _spaces(arrays: Arrays) -> dict[str, Space]:
     return {name: Space.from_arrays(arrays, name) for name in arrays if "/" not in name}
-
-
-def _check_output(out: Path) -> None:
-    check_output(out, ".safetensors")
-    if out.exists() and not FORMAT.claims(out):
-        raise InputError(f"{out}: exists and does not hold fieldmark embeddings. Choose another --out, or delete it.")
 
 
 def _files(path: Path) -> list[Path]:

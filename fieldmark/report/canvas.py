@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from PIL import Image
 
+from fieldmark.data.base.provenance import PRODUCER
+
 ACCENT, MUTED, WARNING = "#1d6b4f", "#5b6660", "#b3441e"
 _WIDER_FONTS = (
     "Noto Sans CJK SC",
@@ -48,7 +50,7 @@ def bands(figure: Figure, heights: list[float]) -> list[SubFigure]:
 
 def to_png(figure: Figure) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format="png")
+    figure.savefig(file, format="png", metadata={"Software": PRODUCER})
     return file.getvalue()
 
 

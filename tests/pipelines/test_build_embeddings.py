@@ -85,7 +85,7 @@ def test_classes_choose_and_spell(build, write):
 
 def test_another_file_is_not_overwritten(swatches, build, write):
     weights = write("e.safetensors", "someone's weights")
-    with pytest.raises(InputError, match="does not hold fieldmark embeddings"):
+    with pytest.raises(InputError, match="fieldmark did not write it"):
         build(attributes=swatches.table)
     assert weights.read_text() == "someone's weights"
 

@@ -13,9 +13,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
+from onnx import ModelProto
 
 import fieldmark
 from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.report.canvas import to_png
+from fieldmark.report.pages import render
+
+EARLIER = {
+    "e.safetensors": Embeddings([]).to_bytes(),
+    "v.csv": 'class,"transr_0"\nWren,1\n',
+    **dict.fromkeys(["r.html", "why.html"], render("page.html")),
+    "f.png": to_png(Figure(figsize=(1, 1))),
+    "m.onnx": ModelProto(producer_name="fieldmark").SerializeToString(),
+}
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +81,7 @@ def test_a_kill_or_a_full_disk_leaves_the_earlier_output(verb, saboteur, swatche
         "filters": ["f.png", model, "aaa 0", photo, "--out"],
         "export": ["m.onnx", model, "--out"],
     }[verb]
-    out = shutil.copytree(model, tmp_path / name) if name == "model" else write(name, Embeddings([]).to_bytes())
+    out = shutil.copytree(model, tmp_path / name) if name == "model" else write(name, EARLIER[name])
     outcomes = saboteur(out, verb, *arguments, out)
     assert outcomes.pop("random")[1] in ("earlier", "new")
     assert outcomes == {"full disk": [2, "earlier"], "rename": [-9, "earlier"], "next run": [0, True]}

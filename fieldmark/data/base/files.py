@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.provenance import is_own_output
 
 PathLike = str | os.PathLike[str]
 
@@ -115,13 +116,15 @@ def check_writable(path: Path) -> None:
 
 
 def check_output(path: PathLike, *suffixes: str, inputs: Iterable[object] = ()) -> Path:
-    """Refuse an output of the wrong kind, or one that is among the command's own inputs."""
+    """Refuse an output of the wrong kind, one of the command's own inputs, or a file that fieldmark did not write."""
     out = Path(path)
     files = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
     if out.exists() and any(file.exists() and file.samefile(out) for file in files):
         raise InputError(f"{out}: is one of this command's inputs. Choose another --out.")
     if out.suffix.lower() not in suffixes or out.is_dir():
         raise InputError(f"{out}: expected the name of a file that ends in {' or '.join(suffixes)}.")
+    if out.exists() and out.stat().st_size and not is_own_output(out):
+        raise InputError(f"{out}: exists, and fieldmark did not write it. Choose another name, or delete it.")
     check_writable(out)
     return out
 
@@ -147,7 +150,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     if durable:
         sweep_partials(path)
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             if durable:
                 file.flush()

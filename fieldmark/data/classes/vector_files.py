@@ -4,12 +4,14 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import MAX_TEXT_BYTES, existing, replacing
+from fieldmark.data.base.provenance import PRODUCER
 from fieldmark.data.classes.names import class_first, name_key
 from fieldmark.data.tables.quantities import decimal_mark, read_quantity
 from fieldmark.data.tables.reader import Row, read_rows
@@ -29,10 +31,13 @@ def write_vectors(path: Path, label: str, names: Sequence[str], matrices: Mappin
     """Write a row per name. In a CSV file, a row of NaN becomes empty cells."""
     with replacing(path) as file:
         if path.suffix.lower() == ".npz":
-            np.savez_compressed(file, allow_pickle=False, **{label: np.array(names)}, **matrices)
+            arrays: dict[str, Any] = {label: np.array(names), **matrices}
+            np.savez_compressed(file, **arrays)
+            with ZipFile(file, "a") as archive:
+                archive.comment = PRODUCER.encode()
             return
-        header = [f"{name}_{index}" for name, matrix in matrices.items() for index in range(matrix.shape[1])]
-        file.write(csv_line([label, *header]).encode())
+        *header, last = [f"{name}_{index}" for name, matrix in matrices.items() for index in range(matrix.shape[1])]
+        file.write(f'{",".join([label, *header])},"{last}"\n'.encode())  # `is_own_output` goes by the quotes.
         for row, name in enumerate(names):
             numbers = np.concatenate([matrix[row] for matrix in matrices.values()]).tolist()
             cells = ",".join(f"{number:.7g}" for number in numbers).replace("nan", "")

@@ -1,16 +1,18 @@
 """A small synthetic field guide, laid out as a user's own files would be."""
 
+import hashlib
+import io
 import random
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.files import check_writable, is_clutter
+from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.files import check_writable, file_digest, is_clutter, replacing
 from fieldmark.data.classes.vector_files import csv_line
 from fieldmark.data.demo.synthetic_birds import COLOURS, Species, draw_bird, invent_species
 
 _LABEL_FILE = "SYNTHETIC.txt"
+_DIGESTS_FILE = ".digests"
 _LABEL = "Everything here is synthetic: `fieldmark demo` invented the species and drew the photos.\n"
 _PHOTOS = {"train": 6, "test": 3}
 _WITHOUT_PHOTOS = (5, 11, 17)
@@ -41,23 +43,35 @@ def write_guide(folder: Path, *, seed: int = 0) -> Guide:
         folder / "mystery.jpg",
         mystery.name,
     )
-    guide.articles.mkdir(parents=True, exist_ok=True)
-    (folder / _LABEL_FILE).write_bytes(_LABEL.encode())
-
-    _write_table(guide.attributes, [_attributes(bird, rng) for bird in species])
-    _write_table(guide.taxonomy, [{"class": b.name, "order": b.build.order, "family": b.build.family} for b in species])
+    files = {
+        folder / _LABEL_FILE: _LABEL.encode(),
+        guide.attributes: _table([_attributes(bird, rng) for bird in species]),
+        guide.taxonomy: _table([{"class": b.name, "order": b.build.order, "family": b.build.family} for b in species]),
+    }
     for number, bird in enumerate(species):
-        (guide.articles / f"{bird.name}.txt").write_text(_article(bird), encoding="utf-8")
+        files[guide.articles / f"{bird.name}.txt"] = _article(bird).encode()
         for split in ("test",) if number in _WITHOUT_PHOTOS else _PHOTOS:
-            (guide.photos / split / bird.name).mkdir(parents=True, exist_ok=True)
             for index in range(_PHOTOS[split]):
-                draw_bird(bird, rng).save(guide.photos / split / bird.name / f"{index + 1}.jpg", quality=90)
-    shutil.copyfile(guide.photos / "test" / mystery.name / "1.jpg", guide.mystery_photo)
+                draw_bird(bird, rng).save(photo := io.BytesIO(), "JPEG", quality=90)
+                files[guide.photos / split / bird.name / f"{index + 1}.jpg"] = photo.getvalue()
+    files[guide.mystery_photo] = files[guide.photos / "test" / mystery.name / "1.jpg"]
+    _write_unless_edited(files, folder / _DIGESTS_FILE)
     return guide
 
 
-def _write_table(path: Path, rows: list[dict[str, str]]) -> None:
-    path.write_text("".join(map(csv_line, [rows[0], *(row.values() for row in rows)])), encoding="utf-8")
+def _write_unless_edited(files: dict[Path, bytes], record: Path) -> None:
+    """`record` keeps the digest of all that any run wrote, since another seed draws other files."""
+    digests = {hashlib.sha256(content).hexdigest() for content in files.values()}
+    digests.update(record.read_text().split() if record.exists() else ())
+    if edited := [path for path in files if path.exists() and file_digest(path) not in digests]:
+        raise InputError(f"{listing(edited, most=3)}: changed since the demo was drawn. Choose another --out.")
+    for path, content in {record: "\n".join(sorted(digests)).encode(), **files}.items():
+        with replacing(path, durable=False) as file:
+            file.write(content)
+
+
+def _table(rows: list[dict[str, str]]) -> bytes:
+    return "".join(map(csv_line, [rows[0], *(row.values() for row in rows)])).encode()
 
 
 def _attributes(bird: Species, rng: random.Random) -> dict[str, str]:

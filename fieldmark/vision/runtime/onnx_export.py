@@ -68,6 +68,7 @@ def whole_model(encoder: Encoder, head: Head, classes: Sequence[str]) -> bytes:
     }
     for key, content in (("classes", list(classes)), ("preprocessing", preprocessing)):
         graph.metadata_props.add(key=key, value=json.dumps(content))
+    graph.producer_name = "fieldmark"  # By which `check_output` knows an earlier export.
     return graph.SerializeToString()
 
 
