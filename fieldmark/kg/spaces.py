@@ -1,12 +1,15 @@
 """The class spaces that come from the graph."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldmark.data.base.cache import Arrays, cache_folder
+from fieldmark.data.base.cache import Arrays
 from fieldmark.data.classes.embeddings import Space
 from fieldmark.data.classes.facts import Fact
 from fieldmark.kg.fact_matrix import FactColumns
@@ -83,7 +86,9 @@ def _transr_entities(
 ) -> tuple[np.ndarray, dict[str, Any] | None]:
     """Train TransR on all but a few triples. Give each class's entity vector, and how well those few are ranked."""
     # pykeen takes seconds to import, which a cached run or a class added later should not pay.
-    os.environ.setdefault("PYKEEN_HOME", str(cache_folder() / "pykeen"))  # It makes folders on import.
+    if "PYKEEN_HOME" not in os.environ:  # It makes folders there on import, and we keep nothing in them.
+        os.environ["PYKEEN_HOME"] = tempfile.mkdtemp(prefix="fieldmark-")
+        atexit.register(shutil.rmtree, os.environ["PYKEEN_HOME"], ignore_errors=True)
     import torch
     from pykeen.triples import TriplesFactory
 

@@ -1,19 +1,17 @@
 """A run's photo features, by row: kept on disk or, where they are too large for that, encoded when asked for."""
 
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import IO
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fieldmark.data.base.cache import cache_folder
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.progress import track
+from fieldmark.data.base.scratch import ScratchFile
 from fieldmark.data.base.threads import overlapped
 from fieldmark.data.photos.decoding import Photo, load_photo
 from fieldmark.vision.encoder.encoder import Encoded
@@ -45,7 +43,7 @@ class FeatureStore(ABC):
 class ScratchStore(FeatureStore):
     """Patches are read from a scratch file, so memory does not grow with them."""
 
-    def __init__(self, scratch: IO[bytes], rows: int) -> None:
+    def __init__(self, scratch: ScratchFile, rows: int) -> None:
         super().__init__(rows)
         self._scratch = scratch
         self._shapes: list[tuple[int, ...]] = []
@@ -70,7 +68,7 @@ class ScratchStore(FeatureStore):
         buffer = np.empty((len(rows), sum(sizes)), dtype=np.float16)
         for target, row in zip(buffer, rows.tolist(), strict=True):
             self._scratch.seek(row * target.nbytes)
-            self._scratch.readinto(target)  # type: ignore[attr-defined]
+            self._scratch.readinto(target)
         flat = torch.from_numpy(buffer).to(device).float().split(sizes, dim=1)
         scales = tuple(part.unflatten(1, shape) for part, shape in zip(flat, self._shapes, strict=True))
         return Encoded(self.vectors[rows].to(device), scales, self._places[rows])
@@ -81,9 +79,7 @@ class ScratchStore(FeatureStore):
 
 @contextmanager
 def scratch_store(rows: int) -> Iterator[ScratchStore]:
-    # Beside the cache, because the system's temporary folder may live in memory.
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_folder()) as scratch:
+    with ScratchFile() as scratch:
         yield ScratchStore(scratch, rows)
 
 
