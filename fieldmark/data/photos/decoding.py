@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import walk
+from fieldmark.data.photos.bit_depth import load_upright, to_bytes
 from fieldmark.data.photos.boxes import WHOLE, Region
 
 Photo = str | os.PathLike[str] | Region | bytes | Image.Image | np.ndarray
@@ -30,6 +31,8 @@ _SIDECAR_SUFFIXES = {
     *(".aae", ".ini", ".db", ".log", ".py", ".ipynb", ".zip", ".mov", ".mp4", ".npz", ".safetensors"),
 }
 _PLAIN_NOTES = {"readme", "license", "licence", "credits"}
+# The JPEG, WebP and AVIF decoders give the same words for both.
+_DAMAGE_OR_NO_MEMORY = ("broken data stream", "could not create decoder", "Decoding of color planes failed")
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,17 @@ def load_photo(photo: Photo, *, size: int) -> np.ndarray:
         InputError: with the cause, which the caller puts beside the photo's name.
     """
     # A JPEG decodes much faster at a reduced scale. A little to spare leaves the resize its detail.
-    return np.asarray(_upright(photo, 5 * size // 4).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+    picture = _upright(photo, 5 * size // 4)
+    with _explaining_failure():
+        return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
 def load_picture(photo: Photo, *, longest: int) -> Image.Image:
     """Give a photo for people to look at: in its own proportions, with its longer side `longest`."""
     picture = _upright(photo, longest)
     width, height = (max(1, round(side * longest / max(picture.size))) for side in picture.size)
-    return picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
+    with _explaining_failure():
+        return picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
 
 
 def upright_size(photo: Path | bytes) -> tuple[int, int]:
@@ -91,7 +97,7 @@ def _upright(photo: Photo, least_side: int) -> Image.Image:
         with _opened(photo.path if isinstance(photo, Region) else photo) as image:
             left, top, right, bottom = box = photo.shares(*_upright_size(image)) if isinstance(photo, Region) else WHOLE
             image.draft(None, (math.ceil(least_side / min(right - left, bottom - top)),) * 2)
-            ImageOps.exif_transpose(image, in_place=True)
+            image = load_upright(image)
             if box == WHOLE:
                 return _to_rgb(image)
             x, y, x_end, y_end = (round(share * side) for share, side in zip(box, image.size * 2, strict=True))
@@ -118,6 +124,12 @@ def _explaining_failure() -> Iterator[None]:
     except FileNotFoundError:
         raise InputError("no such file. Check the spelling and the working folder.") from None
     except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
+        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            raise InputError("is too large to decode: memory ran out. Save a smaller copy, or free memory.") from error
+        if any(words in str(error) for words in _DAMAGE_OR_NO_MEMORY):
+            raise InputError(
+                f"cannot be read ({error}). Either it is damaged or memory ran out: replace it, or save a smaller copy."
+            ) from error
         raise InputError(f"cannot be read ({error}). Replace the file, or remove it.") from error
 
 
@@ -154,25 +166,12 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
         pixels = pixels[..., 0]
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))):
         raise InputError(f"has shape {pixels.shape}. Pass (height, width) or (height, width, 3 or 4).")
-    return Image.fromarray(_to_bytes(pixels))
-
-
-def _to_bytes(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels
-    brightest = pixels.max()
-    if not (pixels.min() >= 0 and brightest <= 65535):
-        raise InputError("has negative or undefined pixels. Pass values from 0 to 1, or from 0 to 255.")
-    if pixels.dtype.kind in "fb" and brightest <= 1:
-        white = 1
-    else:
-        white = 65535 if brightest > 255 or (pixels.dtype.kind, pixels.itemsize) == ("u", 2) else 255
-    return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
+    return Image.fromarray(to_bytes(pixels))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
-        return Image.fromarray(_to_bytes(np.asarray(image))).convert("RGB")
+        return Image.fromarray(to_bytes(np.asarray(image))).convert("RGB")
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
