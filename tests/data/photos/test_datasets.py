@@ -88,7 +88,23 @@ def save_annotations(path, key, file, **more):
     savemat(path, {"annotations": rows, **more})
 
 
+@pytest.mark.parametrize(
+    ("files", "missing"),
+    [
+        (["cars_train/cars_train/1.jpg", "cars_annos.mat"], "devkit/cars_train_annos.mat, devkit/cars_meta.mat"),
+        (["cars_train/1.jpg", "cars_train_annos.mat"], "cars_meta.mat"),
+        (["car_ims/1.jpg"], "cars_annos.mat"),
+    ],
+)
+def test_part_of_stanford_cars_names_the_rest(tmp_path, write, files, missing):
+    for name in files:
+        write(name, "")
+    with pytest.raises(InputError, match=f"lacks {missing}. The"):
+        read_dataset(tmp_path, Names())
+
+
 def test_stanford_cars_as_one_folder(tmp_path):
+    (tmp_path / "car_ims").mkdir()
     names = np.array(["Ram C/V", "Fiat 500"], dtype="O")
     save_annotations(tmp_path / "cars_annos.mat", "relative_im_path", "car_ims/1.jpg", class_names=names)
     samples = read_dataset(tmp_path, Names()).samples
