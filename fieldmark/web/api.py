@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import mimetypes
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -101,6 +102,8 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     def style() -> Response:
         return Response(render("style.css"), media_type="text/css")
 
+    # Windows' registry often calls scripts text/plain, which browsers then refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return app
 
