@@ -101,11 +101,15 @@ def _inherited(stated: Sequence[Fact], parents: Mapping[str, list[Fact]]) -> lis
 
 
 def _distinct(facts: Sequence[Fact]) -> list[Fact]:
-    """Keep a fact that several sources state once, at the mean of their strengths."""
+    """Keep a fact that several sources state once, at the mean of their strengths and with each one's wording."""
     alike: dict[tuple[str, str], list[Fact]] = defaultdict(list)
+    written: dict[str, set[str]] = defaultdict(set)
     for fact in facts:
         alike[fact.relation, entity_of(fact)].append(fact)
-    return [
+        if fact.as_written:
+            written[fact.relation].add(fact.as_written)
+    merged = (
         same[0] if len(same) == 1 else min(same)._replace(strength=sum(f.strength for f in same) / len(same))
         for _, same in sorted(alike.items())
-    ]
+    )
+    return [f._replace(as_written=" or ".join(sorted(written[f.relation]))) if f.as_written else f for f in merged]

@@ -138,7 +138,7 @@ class _Stages:
             fitted = graph_spaces.fit_spaces(graph, device=str(where), printed=self._is_printed, **options)
             return _flat(fitted.spaces) | {"/links": pack(fitted.link_prediction)}
 
-        zeros = [(key, fact) for key, facts in graph.facts.items() for fact in facts if not fact.strength]
+        zeros = [(key, fact[:4]) for key, facts in graph.facts.items() for fact in facts if not fact.strength]
         arrays = self._cached("spaces", "graph", (graph.triples, zeros, options, self._is_printed), fit)
         self.link_prediction = unpack(arrays["/links"])
         return Embeddings(list(graph.facts), _spaces(arrays))

@@ -79,6 +79,8 @@ class Embeddings:
             "_facts/strength": np.array([fact.strength for _, fact in held], dtype=np.float64),
             "_facts/statements": pack(list(statements)),
         }
+        if written := {(row, fact.relation): fact.as_written for row, fact in held if fact.as_written}:
+            arrays["_facts/as_written"] = pack([(*key, text) for key, text in written.items()])
         for name, space in self.spaces.items():
             arrays |= space.to_arrays(name)
         return FORMAT.to_bytes(arrays, {"classes": self.classes, "spaces": list(self.spaces), "record": self.record})
@@ -87,12 +89,14 @@ class Embeddings:
     def load(cls, path: Path) -> "Embeddings":
         with FORMAT.reading(path) as (arrays, header):
             classes, statements = header["classes"], unpack(arrays["_facts/statements"])
+            written = {(row, rel): text for row, rel, text in unpack(arrays.get("_facts/as_written", pack([])))}
             facts: dict[str, list[Fact]] = {}
             for (row, number), strength in zip(
                 arrays["_facts/index"].tolist(), arrays["_facts/strength"].tolist(), strict=True
             ):
                 relation, value, graded = statements[number]
-                facts.setdefault(classes[row], []).append(Fact(relation, value, strength, graded))
+                text = written.get((row, relation), "") if graded else ""
+                facts.setdefault(classes[row], []).append(Fact(relation, value, strength, graded, text))
             spaces = {name: Space.from_arrays(arrays, name) for name in header["spaces"]}
             return cls(classes, spaces, facts, header["record"])
 

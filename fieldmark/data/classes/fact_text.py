@@ -20,7 +20,7 @@ def describe(facts: Sequence[Fact]) -> dict[str, str]:
         ranked = sorted(values.values(), key=lambda fact: -fact.strength)
         strongest = [fact for fact in ranked if fact.strength >= ranked[0].strength / 2 > 0]
         if strongest:
-            described.append((-ranked[0].strength, relation, ", ".join(map(_in_words, strongest))))
+            described.append((-ranked[0].strength, relation, ", ".join(dict.fromkeys(map(_in_words, strongest)))))
     return {relation: text for _, relation, text in sorted(described)}
 
 
@@ -33,7 +33,7 @@ def differences(own: Sequence[Fact], other: Sequence[Fact], *, most: int = 6) ->
                 _lead(ours, theirs[relation]),
                 _lead(theirs[relation], ours),
             )
-            if our_lead + their_lead >= 0.3:
+            if our_lead + their_lead >= 0.3 and our_text != their_text:
                 difference = Difference(relation, our_text or f"less {their_text}", their_text or f"less {our_text}")
                 found.append((-(our_lead + their_lead), difference))
     return [difference for _, difference in sorted(found)[:most]]
@@ -58,6 +58,8 @@ def _by_relation(facts: Sequence[Fact]) -> dict[str, dict[str, Fact]]:
 
 
 def _in_words(fact: Fact) -> str:
+    if fact.as_written:
+        return fact.as_written
     value = fact.value.replace("_", " ")
     # A size's strength is only its share of the nearest typical size, which would read as a frequency.
     return value if fact.strength > 0.995 or value.startswith("about ") else f"{value} ({fact.strength:.0%})"

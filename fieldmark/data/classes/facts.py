@@ -9,13 +9,15 @@ class Fact(NamedTuple):
     """`relation` of the class is `value`, to the degree `strength`.
 
     A graded fact comes from a strength or a measurement. Its absence means "unknown", and a strength of 0
-    means "known to be false".
+    means "known to be false". A measurement is shared between typical sizes, so each of its facts also keeps the
+    size as its source wrote it, for people to read.
     """
 
     relation: str
     value: str
     strength: float = 1.0
     graded: bool = False
+    as_written: str = ""
 
 
 def value_key(value: str) -> str:

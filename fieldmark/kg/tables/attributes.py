@@ -83,7 +83,8 @@ def read_cells(
             ) from None
         new = stated[cell.column, cell.text]
         first = first_cell.setdefault((cell.row, header), cell)
-        if column.kind in ("strengths", "measurements") and stated[first.column, first.text] != new:
+        is_single = column.kind in ("strengths", "measurements") and first is not cell
+        if is_single and [f.strength for f in stated[first.column, first.text]] != [f.strength for f in new]:
             raise InputError(
                 f"{where}:{cell.line}: '{cell.row}' has '{cell.text}' under '{cell.column}', but "
                 f"'{first.text}' on line {first.line}. Keep one of them."

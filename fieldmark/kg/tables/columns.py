@@ -46,7 +46,7 @@ class Column:
                 strength = self._strength(cell, decimal)
                 shares = {self.value: strength} if self.value else {"yes": strength, "no": 1 - strength}
             case "measurements":
-                shares = self._sizes(cell, decimal, header_unit)
+                return self._sizes(cell, decimal, header_unit)
             case "months":
                 if (months := read_months(cell)) is None:
                     raise ValueError("is not a month or a range of months, such as May-Aug")
@@ -67,17 +67,19 @@ class Column:
                 return strength
         raise ValueError(f"is not yes, no or a strength from 0 to {self.full:g}")
 
-    def _sizes(self, cell: str, decimal: str, header_unit: str) -> dict[str, float]:
+    def _sizes(self, cell: str, decimal: str, header_unit: str) -> list[Fact]:
         """Share a size between its two nearest knots, so that close sizes give nearly the same facts."""
         quantity = read_quantity(cell, decimal=decimal)
         if quantity is None:
             raise ValueError("is not a number or a range, as the rest of its column is")
         unit = quantity.unit or header_unit or self.unit
         span = np.linspace(convert(quantity.low, unit, self.unit), convert(quantity.high, unit, self.unit), 9)
-        return {
-            f"about {knot:g} {self.unit}".strip(): float(np.interp(span, self.knots, peak).mean())
-            for knot, peak in zip(self.knots, np.eye(len(self.knots)), strict=True)
-        }
+        written = cell if quantity.unit else f"{cell} {unit}".strip()
+        shares = (float(np.interp(span, self.knots, peak).mean()) for peak in np.eye(len(self.knots)))
+        return [
+            Fact(self.relation, f"about {knot:g} {self.unit}".strip(), round(share, 6), True, written)
+            for knot, share in zip(self.knots, shares, strict=True)
+        ]
 
 
 def relation_name(label: str) -> str:
