@@ -6,16 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import urlencode
-from urllib.request import Request, urlopen
 
 from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.files import MAX_TEXT_BYTES
-from fieldmark.data.remote.client import Busy, Service
+from fieldmark.data.remote.client import Service, TransientError
 from fieldmark.data.remote.title_matching import Hit
 
 _TITLES_AT_ONCE = 50
-_PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error", "cirrussearch-")
+_TRANSIENT_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error", "cirrussearch-")
 # A bar would split a title in two, and # would cut it short.
 _TITLE = re.compile(r"[^|#<>\[\]{}\x00-\x1f]{1,200}")
 # Only a wiki with the Disambiguator extension flags such pages.
@@ -56,7 +53,7 @@ class Wiki:
             found = next(self._query(list="search", srsearch=words, srwhat="text", srlimit=100, srprop=""))
             return {words: [hit["title"] for hit in found.get("search", [])]}
 
-        return self.service.remembered("search", [words], fetch, size=1)[words]
+        return self.service.cached("search", [words], fetch, size=1)[words]
 
     def articles(self, titles: Sequence[str]) -> dict[str, str]:
         """Give each article's whole text, less its references. The API sends only one to a request."""
@@ -67,7 +64,7 @@ class Wiki:
                 raise InputError(f"{self.service.name}: gives no text. The wiki needs the TextExtracts extension.")
             return {one[0]: page.get("extract", "")}
 
-        found = self.service.remembered("article", titles, fetch, size=1)
+        found = self.service.cached("article", titles, fetch, size=1)
         return {title: _END_MATTER.split(text)[0].strip() for title, text in found.items()}
 
     def linked_articles(self, titles: Sequence[str], count: int) -> dict[str, str]:
@@ -83,7 +80,7 @@ class Wiki:
         if not count:
             return {}
         texts = {title: text.casefold() for title, text in self.articles(titles).items()}
-        links = self.service.remembered("links", titles, fetch, size=_TITLES_AT_ONCE)
+        links = self.service.cached("links", titles, fetch, size=_TITLES_AT_ONCE)
         uses = Counter(link for title in titles for link in links[title] if link.casefold() in texts[title])
         likely = sorted(uses.keys() - set(titles), key=lambda link: (-uses[link], link))[: 2 * count]
         pages = [page["title"] for page in self._pages(likely).values() if page and not page["doubt"]]
@@ -92,7 +89,7 @@ class Wiki:
 
     def _pages(self, titles: Sequence[str]) -> dict[str, dict[str, str] | None]:
         possible = [title for title in titles if _TITLE.fullmatch(title)]
-        return self.service.remembered("page", possible, self._fetch_pages, size=_TITLES_AT_ONCE)
+        return self.service.cached("page", possible, self._fetch_pages, size=_TITLES_AT_ONCE)
 
     def _fetch_pages(self, titles: Sequence[str]) -> dict[str, dict[str, str]]:
         options = {"prop": "pageprops", "ppprop": "disambiguation|wikibase_item", "redirects": 1}
@@ -122,21 +119,21 @@ class Wiki:
         going_on: dict[str, object] | None = {}
         while going_on is not None:
             fields = {"action": "query", "format": "json", "formatversion": 2, "maxlag": 5, **parameters, **going_on}
-            request = Request(self.service.url, urlencode(fields).encode(), {"User-Agent": self.service.agent})
-            body = self.service.ask(partial(self._send, request))
+            body = self.service.ask(partial(self._send, fields))
             yield body.get("query", {})
             going_on = body.get("continue") if body.get("continue") != going_on else None
 
-    def _send(self, request: Request) -> dict[str, Any]:
-        with urlopen(request, timeout=self.service.timeout) as response:
-            content, retry_after = response.read(MAX_TEXT_BYTES), response.headers.get("Retry-After")
+    def _send(self, fields: Mapping[str, object]) -> dict[str, Any]:
+        response = self.service.post(fields, accept="application/json")
+        if response.status == 500:
+            raise TransientError("HTTP 500", response.headers.get("Retry-After"))
         try:
-            body = dict(json.loads(content))
+            body = dict(json.loads(response.content))
         except (ValueError, TypeError):
-            raise Busy("its answer is not the API's JSON; the address should end in api.php") from None
+            raise TransientError("its answer is not the API's JSON; the address should end in api.php") from None
         # An error comes with the status 200.
         if error := body.get("error"):
-            if str(error.get("code")).startswith(_PASSING_ERRORS):
-                raise Busy(error.get("info", ""), retry_after)
+            if str(error.get("code")).startswith(_TRANSIENT_ERRORS):
+                raise TransientError(error.get("info", ""), response.headers.get("Retry-After"))
             raise InputError(f"{self.service.name}: {error.get('info', error)}")
         return body

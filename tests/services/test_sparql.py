@@ -1,6 +1,7 @@
 import json
 from email.utils import formatdate
 from time import time
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ import fieldmark
 from fieldmark import InputError
 from fieldmark.data.remote.client import Service
 from fieldmark.data.remote.title_matching import Hit
-from fieldmark.kg.sources.neighbourhood import Reach, neighbourhood
+from fieldmark.kg.sources.neighbourhood import Traversal, neighbourhood
 from fieldmark.kg.sources.remote_graph import RemoteGraph, dbpedia_iri
 from fieldmark.kg.sources.sparql import Endpoint, iri_term, text_term
 
@@ -37,12 +38,12 @@ def test_paging_under_a_row_cap_and_past_the_sort_limit_loses_no_row(graph, rela
 
 def test_a_neighbourhood_has_its_depth_and_neither_hubs_nor_bookkeeping(graph):
     near = {("genus", "Cyanocitta_(genus)"), ("order", "Passeriformes"), ("kingdom", "Animal"), ("catalogue", "7072")}
-    assert short(neighbourhood([JAY], graph.describe, Reach(depth=1))) == near
-    assert short(neighbourhood([JAY], graph.describe, Reach(depth=3))) == near | {("family", "Corvidae")}
-    assert ("domain", "Eukaryote") in short(neighbourhood([JAY], graph.describe, Reach(hub_size=700)))
-    assert short(neighbourhood([JAY], graph.describe, Reach(only=("genus", DBO + "order"), skipped=("genus",)))) == {
-        ("order", "Passeriformes")
-    }
+    assert short(neighbourhood([JAY], graph.describe, Traversal(depth=1))) == near
+    assert short(neighbourhood([JAY], graph.describe, Traversal(depth=3))) == near | {("family", "Corvidae")}
+    assert ("domain", "Eukaryote") in short(neighbourhood([JAY], graph.describe, Traversal(hub_size=700)))
+    assert short(
+        neighbourhood([JAY], graph.describe, Traversal(only=("genus", DBO + "order"), skipped=("genus",)))
+    ) == {("order", "Passeriformes")}
 
 
 def test_titles_labels_and_iris_lead_to_entities(graph):
@@ -107,5 +108,21 @@ def test_retry_after_is_honoured_and_a_dropped_connection_retried(graph, relay):
 def test_retries_are_capped(graph, relay, fault, requests):
     relay.faults = [fault] * 9
     with pytest.raises(InputError, match="Check the address"):
+        graph.describe([JAY], float("inf"))
+    assert len(relay.requests) == requests
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_keeps_the_query(relay, virtuoso, status):
+    relay.faults = [(status, {"Location": "/moved"}, b""), (status, {"Location": virtuoso}, b"")]
+    assert Endpoint(Service(relay.url)).count(f"?given <{DBO}genus> ?o", [iri_term(JAY)]) == {JAY: 1}
+    assert relay.requests[0] == relay.requests[1]
+
+
+@pytest.mark.parametrize(("location", "requests"), [("/{}", 6), ("ftp://127.0.0.1:{port}/", 1), ("file:///none", 1)])
+def test_redirects_are_few_and_stay_on_the_web(graph, relay, location, requests):
+    port = urlsplit(relay.url).port
+    relay.faults = [(302, {"Location": location.format(hop, port=port)}, b"") for hop in range(20)]
+    with pytest.raises(InputError, match="Pass the final address"):
         graph.describe([JAY], float("inf"))
     assert len(relay.requests) == requests

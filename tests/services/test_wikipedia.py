@@ -80,3 +80,21 @@ def test_wikimedias_rate_limits_are_kept(relay, contact, allowed):
     for _ in range(2):
         service.ask(lambda: None)
     assert 60 / allowed < relay.waits[0] < 80 / allowed
+
+
+def test_a_wiki_that_has_moved_is_followed(relay, mediawiki):
+    relay.faults = [(301, {"Location": mediawiki}, b"")]
+    assert Wiki(Service(relay.url)).articles(["Songbird"]) == {"Songbird": "A songbird has a syrinx."}
+
+
+def test_a_refused_user_agent_says_to_set_the_contact(relay):
+    relay.faults = [(403, {}, b"Please set a user-agent")]
+    with pytest.raises(InputError, match=r"Please set a user-agent.*set FIELDMARK_CONTACT"):
+        Wiki(Service(relay.url)).articles(["Songbird"])
+
+
+def test_without_a_cache_an_article_is_still_asked_for_once(relay, mediawiki, write):
+    write("cache", "a file, in which no folder can be made")
+    relay.target, wiki = mediawiki, Wiki(Service(relay.url))
+    assert wiki.articles(["Songbird"]) == wiki.articles(["Songbird"])
+    assert len(relay.requests) == 1

@@ -13,7 +13,7 @@ from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import check_expansion, content_suffix, open_bytes
 from fieldmark.data.base.progress import log, track
 from fieldmark.data.classes.names import local_name, name_key
-from fieldmark.kg.sources.neighbourhood import Reach, neighbourhood
+from fieldmark.kg.sources.neighbourhood import Traversal, neighbourhood
 from fieldmark.kg.sources.statements import BASE_IRI, NAMING, REDIRECT, Statement, followed, is_category, literal
 from fieldmark.kg.sources.triple_reader import RDF_FORMATS, tab_separated
 
@@ -36,7 +36,7 @@ def is_dump(path: Path) -> bool:
         return len(file.read(DUMP_BYTES + 1)) > DUMP_BYTES
 
 
-def read_dumps(paths: Sequence[Path], keys: Collection[str], reach: Reach) -> list[Statement]:
+def read_dumps(paths: Sequence[Path], keys: Collection[str], traversal: Traversal) -> list[Statement]:
     """Give the neighbourhood of the entities that have one of these name keys, across all the files."""
     dumps = [_Dump(path) for path in paths]
     naming = [statement for dump in dumps for statement in dump.naming(keys)]
@@ -59,7 +59,9 @@ def read_dumps(paths: Sequence[Path], keys: Collection[str], reach: Reach) -> li
             naming += further
             classes = {followed(entity, {s.subject: s.value for s in further}) for entity in classes}
             described = describe(classes, float("inf"))
-    kept = neighbourhood(classes, lambda ends, most: described if most == float("inf") else describe(ends, most), reach)
+    kept = neighbourhood(
+        classes, lambda ends, most: described if most == float("inf") else describe(ends, most), traversal
+    )
     for dump in dumps:
         if dump.bad_lines:
             log.warning("%s: skipped %d lines that are not triples.", dump.path, len(dump.bad_lines))
@@ -67,7 +69,7 @@ def read_dumps(paths: Sequence[Path], keys: Collection[str], reach: Reach) -> li
 
 
 class _Dump:
-    """Where each line is a triple, as in DBpedia's dumps, lines are sifted as bytes and only those kept are parsed."""
+    """Where each line is a triple, as in DBpedia's dumps, only the lines that pass a filter on bytes are parsed."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.format = path, RDF_FORMATS.get(content_suffix(path))
@@ -88,7 +90,7 @@ class _Dump:
             text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), name.decode(errors="replace"))
             return name_key(local_name(f"http://./{text.replace(' ', '_')}")) in keys
 
-        def sift(block: bytes) -> Iterator[bytes]:
+        def select(block: bytes) -> Iterator[bytes]:
             end = self.end_of_subject
             subjects = {line.partition(end)[0] for line in BytesIO(block)}
             found = {s for s in subjects if may_match(s.rpartition(b"/")[2].rpartition(b"#")[2] if b"://" in s else s)}
@@ -98,7 +100,7 @@ class _Dump:
                 if block[max(0, at - 80) : at].rstrip().endswith(_NAMING_ENDS) and may_match(text[1]):
                     yield block[block.rfind(b"\n", 0, at) + 1 : block.index(b"\n", at)]
 
-        for each in self._statements(sift):
+        for each in self._statements(select):
             is_label = each.is_name and name_key(each.value) in keys
             is_telling = each.subject not in seen or each.relation == REDIRECT
             if (is_label or (is_telling and name_key(local_name(each.subject)) in keys)) and not is_category(
@@ -121,7 +123,7 @@ class _Dump:
         end = self.end_of_subject
         return [line[:-1] for line in BytesIO(block) if line.partition(end)[0] in subjects]
 
-    def _statements(self, sift: Filter) -> Iterator[Statement]:
+    def _statements(self, select: Filter) -> Iterator[Statement]:
         with open_bytes(self.path) as file:
             if not self.by_line:
                 try:
@@ -134,7 +136,7 @@ class _Dump:
                 check_expansion(file, self.path)
                 if len(rest) == _BLOCK_BYTES:
                     raise InputError(f"{self.path}: has a line of over {_BLOCK_BYTES >> 20} MB. Write a triple a line.")
-                for line in sift(block.removeprefix(b"\xef\xbb\xbf") + rest + b"\n"):
+                for line in select(block.removeprefix(b"\xef\xbb\xbf") + rest + b"\n"):
                     yield from self._parse(line)
 
     def _parse(self, line: bytes) -> list[Statement]:

@@ -13,7 +13,7 @@ _MOST_FOLLOWED = 12
 
 
 @dataclass(frozen=True)
-class Reach:
+class Traversal:
     depth: int = 2
     hub_size: int = 500
     only: tuple[str, ...] = ()  # Predicates, by their IRI or by its last part.
@@ -25,14 +25,14 @@ class Reach:
         return statement.is_name or (statement.is_fact and is_chosen and statement.kind != "foreign")
 
 
-def neighbourhood(classes: Iterable[str], describe: Describe, reach: Reach) -> list[Statement]:
+def neighbourhood(classes: Iterable[str], describe: Describe, traversal: Traversal) -> list[Statement]:
     """Follow links outwards from the classes' entities. Neither a hub nor a relation that fans out is followed."""
     kept: set[Statement] = set()
     level = set(classes)
     visited = set(level)
-    for hop in range(reach.depth):
-        described = describe(sorted(level), reach.hub_size if hop else float("inf")) if level else {}
-        found = {each for statements in described.values() for each in statements if reach.takes(each)}
+    for hop in range(traversal.depth):
+        described = describe(sorted(level), traversal.hub_size if hop else float("inf")) if level else {}
+        found = {each for statements in described.values() for each in statements if traversal.takes(each)}
         found = {each for each in found if not hop or each.relation != PAGE_LINK}
         kept |= found
         level = {each.value for each in _narrow(found) if each.kind == "entity"} - visited

@@ -50,37 +50,37 @@ class RemoteGraph:
     def lookup(self, names: Sequence[str]) -> dict[str, list[Hit]]:
         """Give the entities that each IRI, title or label leads to, through redirects."""
         is_iri = {name: bool(re.match(r"https?://", name)) for name in names}
-        labelled = self.service.remembered("label", [n for n in names if not is_iri[n]], self._by_label, size=_AT_ONCE)
+        labelled = self.service.cached("label", [n for n in names if not is_iri[n]], self._by_label, size=_AT_ONCE)
         direct = {name: name if is_iri[name] else dbpedia_iri(name) for name in names}
-        natures: dict[str, dict[str, str] | None] = {}
+        kinds: dict[str, dict[str, str] | None] = {}
         level = {*direct.values(), *(iri for iris in labelled.values() for iri in iris or ())}
         for _ in range(_REDIRECT_HOPS):
-            natures |= self.service.remembered("nature", sorted(level), self._natures, size=_AT_ONCE)
-            redirects = {iri: nature[REDIRECT] for iri, nature in natures.items() if nature and REDIRECT in nature}
-            level = set(redirects.values()) - set(natures)
+            kinds |= self.service.cached("kind", sorted(level), self._page_kinds, size=_AT_ONCE)
+            redirects = {iri: kind[REDIRECT] for iri, kind in kinds.items() if kind and REDIRECT in kind}
+            level = set(redirects.values()) - set(kinds)
         found = {}
         for name in names:
-            iris = [direct[name]] if natures[direct[name]] is not None else labelled.get(name) or []
-            ends = {end: natures.get(end) for end in (followed(iri, redirects) for iri in iris)}
+            iris = [direct[name]] if kinds[direct[name]] is not None else labelled.get(name) or []
+            ends = {end: kinds.get(end) for end in (followed(iri, redirects) for iri in iris)}
             found[name] = [
-                Hit(end, "is a disambiguation page" if DISAMBIGUATES in nature else "")
-                for end, nature in ends.items()
-                if nature is not None and REDIRECT not in nature
+                Hit(end, "is a disambiguation page" if DISAMBIGUATES in kind else "")
+                for end, kind in ends.items()
+                if kind is not None and REDIRECT not in kind
             ]
         return found
 
     def describe(self, entities: Collection[str], most: float) -> dict[str, list[Statement]]:
         if most < float("inf"):
-            sizes = self.service.remembered(("size", _STATEMENTS), entities, self._sizes, size=_AT_ONCE)
+            sizes = self.service.cached(("size", _STATEMENTS), entities, self._sizes, size=_AT_ONCE)
             entities = [entity for entity in entities if 0 < (sizes[entity] or 0) <= most]
-        found = self.service.remembered(("statements", _STATEMENTS), entities, self._statements, size=_AT_ONCE)
+        found = self.service.cached(("statements", _STATEMENTS), entities, self._statements, size=_AT_ONCE)
         return {entity: [Statement(entity, *rest) for rest in listed or ()] for entity, listed in found.items()}
 
     def in_words(self, statements: Sequence[Statement]) -> list[Statement]:
         """Give Wikidata's numbered items and properties their English labels."""
         own = {s.predicate: WIKIDATA + p[1] for s in statements if (p := _WIKIDATA_PROPERTY.fullmatch(s.predicate))}
         items = sorted({s.value for s in statements if s.kind == "entity" and s.value.startswith(WIKIDATA)})
-        labels = self.service.remembered("english", [*items, *sorted(own.values())], self._labels, size=4 * _AT_ONCE)
+        labels = self.service.cached("english", [*items, *sorted(own.values())], self._labels, size=4 * _AT_ONCE)
         renamed = [s._replace(predicate=labels.get(own.get(s.predicate, "")) or s.predicate) for s in statements]
         return renamed + [Statement(item, _LABEL, labels[item], "text") for item in items if labels[item]]
 
@@ -93,13 +93,13 @@ class RemoteGraph:
                 found[row["given"]["value"]].add(row["entity"]["value"])
         return {label: sorted(entities) for label, entities in found.items()}
 
-    def _natures(self, iris: Sequence[str]) -> dict[str, dict[str, str]]:
+    def _page_kinds(self, iris: Sequence[str]) -> dict[str, dict[str, str]]:
         """Tell, for each IRI that the graph knows, whether it is a redirect or a disambiguation page."""
-        natures: dict[str, dict[str, str]] = {iri: {} for iri in self._endpoint.count("?given ?p ?o", _terms(iris))}
+        kinds: dict[str, dict[str, str]] = {iri: {} for iri in self._endpoint.count("?given ?p ?o", _terms(iris))}
         special = f"?given ?p ?o . FILTER(?p IN (<{_ONTOLOGY}{REDIRECT}>, <{_ONTOLOGY}{DISAMBIGUATES}>))"
-        for row in self._endpoint.select(["given", "p", "o"], special, _terms(list(natures))) if natures else ():
-            natures[row["given"]["value"]][row["p"]["value"].removeprefix(_ONTOLOGY)] = row["o"]["value"]
-        return natures
+        for row in self._endpoint.select(["given", "p", "o"], special, _terms(list(kinds))) if kinds else ():
+            kinds[row["given"]["value"]][row["p"]["value"].removeprefix(_ONTOLOGY)] = row["o"]["value"]
+        return kinds
 
     def _sizes(self, entities: Sequence[str]) -> dict[str, int]:
         return self._endpoint.count(_STATEMENTS, _terms(entities))

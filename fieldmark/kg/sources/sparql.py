@@ -7,17 +7,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from SPARQLWrapper import JSON, POST, SPARQLWrapper
-from SPARQLWrapper.SPARQLExceptions import EndPointInternalError, SPARQLWrapperException
-
 from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.files import MAX_TEXT_BYTES
-from fieldmark.data.remote.client import Busy, Service
+from fieldmark.data.remote.client import Service, TransientError
 
 Row = dict[str, dict[str, str]]  # Each variable's `type` and `value`.
 
 ENDPOINTS = {"dbpedia": "https://dbpedia.org/sparql", "wikidata": "https://query.wikidata.org/sparql"}
 _PAGE_ROWS = 5000
+_RESULTS_TYPE = "application/sparql-results+json"
 
 
 def endpoint_address(given: str) -> str:
@@ -75,30 +72,23 @@ class Endpoint:
         return self.service.ask(lambda: self._send(query, offset, can_split))
 
     def _send(self, query: str, offset: int, can_split: bool) -> list[Row]:
-        client = SPARQLWrapper(self.service.url, returnFormat=JSON, agent=self.service.agent)
-        client.setMethod(POST)
-        client.setTimeout(self.service.timeout)
         whole = f"SELECT * WHERE {{ {{ {query} }} }}" if self._sorts_inside else query
-        client.setQuery(f"{whole} LIMIT {self._page_rows} OFFSET {offset}")
-        try:
-            with client.query().response as response:
-                content, headers, status = response.read(MAX_TEXT_BYTES), response.headers, response.status
-        except EndPointInternalError as error:
-            if "SR353" in str(error) and not self._sorts_inside:  # Virtuoso sorts only so many rows under a LIMIT.
+        paged = f"{whole} LIMIT {self._page_rows} OFFSET {offset}"
+        status, headers, content = response = self.service.post({"query": paged}, accept=_RESULTS_TYPE)
+        if status == 500:
+            if b"SR353" in content and not self._sorts_inside:  # Virtuoso sorts only so many rows under a LIMIT.
                 self._sorts_inside = True
                 return self._send(query, offset, can_split)
-            if can_split and re.search("time.?out|timed out|execution time", str(error), re.IGNORECASE):
-                raise _TimedOut from error
-            raise Busy(_cause(error)) from error
-        except SPARQLWrapperException as error:
-            raise InputError(f"{self.service.name}: refused the query ({_cause(error)}). Check the address.") from error
+            if can_split and re.search(b"time.?out|timed out|execution time", content, re.IGNORECASE):
+                raise _TimedOut
+            raise TransientError(response.excerpt(), headers.get("Retry-After"))
         rows = _bindings(content)
         if headers.get("X-SQL-State") or status == 206 or (rows is None and content.lstrip().startswith(b"{")):
             if can_split:
                 raise _TimedOut
-            raise Busy("it timed out, and sent part of an answer")
+            raise TransientError("it timed out, and sent part of an answer")
         if rows is None:
-            raise Busy("its answer is not SPARQL's JSON")
+            raise TransientError("its answer is not SPARQL's JSON")
         # The rows were cut, and perhaps before they were sorted.
         if (cap := headers.get("X-SPARQL-MaxRows", "")).isdecimal() and 1 < int(cap) <= self._page_rows:
             self._page_rows = int(cap) - 1
@@ -111,7 +101,3 @@ def _bindings(content: bytes) -> Any:
         return list(json.loads(content)["results"]["bindings"])
     except (ValueError, LookupError, TypeError):
         return None
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).rpartition("Response:")[2].split())[:200]

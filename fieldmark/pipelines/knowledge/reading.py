@@ -121,7 +121,7 @@ def read_knowledge(
         raise InputError("Triples and services alone do not say what the classes are. Add --classes.")
     spelling = {key: roster.spelling[key] for key in sorted(chosen)}
 
-    files = read_triple_files(as_paths(triples), {*roster.spelling, *names.aliases}, settings.reach)
+    files = read_triple_files(as_paths(triples), {*roster.spelling, *names.aliases}, settings.traversal)
     identifiers = {
         roster.spelling[keyed[path][row]]: others
         for path, table in tables.items()
@@ -129,7 +129,7 @@ def read_knowledge(
     }
     exact, matches = set(), None
     if services:
-        from fieldmark.pipelines.knowledge.services import fetch  # SPARQLWrapper is slow to import.
+        from fieldmark.pipelines.knowledge.services import fetch
 
         asked = [name for name in spelling.values() if name not in known_classes or name in classes]
         fetched = fetch(services, asked, names, identifiers, settings, adding=bool(known_classes))

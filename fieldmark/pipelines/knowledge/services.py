@@ -77,7 +77,7 @@ def fetch(
         fetched.articles[wiki.service.name] = {found[title]: text for title, text in texts.items()} | others
     if graph:
         found = _targets(fetched.entities, graph.service, fetched.table)
-        statements = neighbourhood(found, graph.describe, settings.reach)
+        statements = neighbourhood(found, graph.describe, settings.traversal)
         file = gather(graph.in_words(statements if adding else informative(statements)))
         fetched.triples[graph.service.name] = _named(file, found, names, classes)
     if services.save_in:

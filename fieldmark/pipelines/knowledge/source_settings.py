@@ -6,7 +6,7 @@ from pathlib import Path
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.settings import choice, names_in, number
-from fieldmark.kg.sources.neighbourhood import Reach
+from fieldmark.kg.sources.neighbourhood import Traversal
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,10 @@ class SourceSettings:
     refresh: bool = False
 
     @property
-    def reach(self) -> Reach:
-        return Reach(self.depth, self.hub_size, tuple(names_in(self.predicates)), tuple(names_in(self.skip_predicates)))
+    def traversal(self) -> Traversal:
+        return Traversal(
+            self.depth, self.hub_size, tuple(names_in(self.predicates)), tuple(names_in(self.skip_predicates))
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import fieldmark
 from fieldmark import InputError
 from fieldmark.data.classes.names import Names, name_key
 from fieldmark.kg.sources.dumps import read_dumps
-from fieldmark.kg.sources.neighbourhood import Reach
+from fieldmark.kg.sources.neighbourhood import Traversal
 from fieldmark.kg.transr.link_prediction import hold_out
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
@@ -82,7 +82,7 @@ def test_an_endless_line_is_refused(write):
 def test_the_quick_sieve_misses_no_name(tmp_path_factory, name):
     path, local = tmp_path_factory.getbasetemp() / "any.nt", name.replace(" ", "_")
     path.write_text(lines([(local, "genus", "X")]), encoding="utf-8")
-    assert [each.value for each in read_dumps([path], {name_key(local)}, Reach())] == [R + "X"]
+    assert [each.value for each in read_dumps([path], {name_key(local)}, Traversal())] == [R + "X"]
 
 
 @given(
@@ -91,7 +91,7 @@ def test_the_quick_sieve_misses_no_name(tmp_path_factory, name):
 def test_any_dump_gives_statements_or_none(tmp_path_factory, parts):
     path = tmp_path_factory.getbasetemp() / "odd.nt"
     path.write_text("".join(parts))
-    assert all("Jay" in each.subject + each.value for each in read_dumps([path], {"jay"}, Reach()))
+    assert all("Jay" in each.subject + each.value for each in read_dumps([path], {"jay"}, Traversal()))
 
 
 def test_held_out_triples_leave_every_entity_another():
