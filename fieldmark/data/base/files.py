@@ -24,7 +24,12 @@ PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 512 * 2**20
 MAX_EXPANSION = 300
 _ABANDONED_AFTER = 3600  # Seconds.
-_DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".bzip2": bz2.open,
+    ".xz": lzma.open,
+}
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "icon\r"}
 
 

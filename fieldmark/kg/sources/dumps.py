@@ -2,6 +2,7 @@
 
 import re
 import string
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from io import BytesIO
@@ -9,13 +10,13 @@ from pathlib import Path
 
 import pyoxigraph as ox
 
-from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import check_expansion, content_suffix, open_bytes
 from fieldmark.data.base.progress import log, track
 from fieldmark.data.classes.names import local_name, name_key
 from fieldmark.kg.sources.neighbourhood import Traversal, neighbourhood
 from fieldmark.kg.sources.statements import BASE_IRI, NAMING, REDIRECT, Statement, followed, is_category, literal
-from fieldmark.kg.sources.triple_reader import RDF_FORMATS, tab_separated
+from fieldmark.kg.sources.triple_reader import rdf_format, tab_separated
 
 DUMP_BYTES = 32 * 2**20
 _BLOCK_BYTES = 4 * 2**20  # Also the longest line.
@@ -30,7 +31,7 @@ Filter = Callable[[bytes], Iterable[bytes]]  # Picks, from a block of whole line
 
 
 def is_dump(path: Path) -> bool:
-    if content_suffix(path) in (".xlsx", ".csv") or RDF_FORMATS.get(content_suffix(path)) == "xml":
+    if content_suffix(path) in (".xlsx", ".csv") or rdf_format(path) == "xml":
         return False
     with open_bytes(path) as file:
         return len(file.read(DUMP_BYTES + 1)) > DUMP_BYTES
@@ -40,6 +41,11 @@ def read_dumps(paths: Sequence[Path], keys: Collection[str], traversal: Traversa
     """Give the neighbourhood of the entities that have one of these name keys, across all the files."""
     dumps = [_Dump(path) for path in paths]
     naming = [statement for dump in dumps for statement in dump.naming(keys)]
+    if not naming:
+        raise InputError(
+            f"{listing(paths)}: no entity has the name of a class, by its IRI, a label or a redirect. Add the file of "
+            "labels as one more --triples, or give each class's IRI in a table and pass it as --names."
+        )
 
     def describe(entities: Collection[str], most: float) -> dict[str, list[Statement]]:
         found: dict[str, list[Statement]] = defaultdict(list)
@@ -72,13 +78,26 @@ class _Dump:
     """Where each line is a triple, as in DBpedia's dumps, only the lines that pass a filter on bytes are parsed."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.format = path, RDF_FORMATS.get(content_suffix(path))
+        self.path, self.format = path, rdf_format(path)
         self.bad_lines: set[int] = set()
         with open_bytes(path) as file:
-            start = [line for line in file.read(2**16).split(b"\n")[:-1] if line.strip() and not line.startswith(b"#")]
+            sample = file.read(2**16).removeprefix(BOM_UTF8)
+        start = [line for line in sample.split(b"\n")[:-1] if line.strip() and not line.startswith(b"#")]
         is_plain_turtle = self.format == "turtle" and start and all(map(_WHOLE_TRIPLE.fullmatch, start))
         self.by_line = self.format in (None, "nt") or bool(is_plain_turtle)
         self.end_of_subject = b">" if self.format else b"\t"
+        # Only lines about the classes are parsed later, so a file of another kind would pass as having none.
+        if b"\0" in sample:
+            raise InputError(
+                f"{path}: is not UTF-8 text. Decompress it, or end its name in .gz, .bz2 or .xz if it is one of those."
+            )
+        if self.by_line and start and not any(map(self._parse, start)):
+            raise InputError(
+                f"{path}: is read as {'N-Triples' if self.format else 'head<TAB>relation<TAB>tail'}, going by its "
+                f"name, but starts with '{start[0][:80].decode(errors='replace').strip()}'. Give it the extension of "
+                "its format: .nt, .ttl, .rdf or .tsv."
+            )
+        self.bad_lines.clear()
 
     def naming(self, keys: Collection[str]) -> Iterator[Statement]:
         """Yield the statements that show an entity to have one of the name keys, by its IRI or by a label."""
@@ -136,7 +155,7 @@ class _Dump:
                 check_expansion(file, self.path)
                 if len(rest) == _BLOCK_BYTES:
                     raise InputError(f"{self.path}: has a line of over {_BLOCK_BYTES >> 20} MB. Write a triple a line.")
-                for line in select(block.removeprefix(b"\xef\xbb\xbf") + rest + b"\n"):
+                for line in select(block.removeprefix(BOM_UTF8) + rest + b"\n"):
                     yield from self._parse(line)
 
     def _parse(self, line: bytes) -> list[Statement]:

@@ -10,20 +10,24 @@ from fieldmark.data.tables.quantities import read_quantity
 from fieldmark.data.tables.reader import Row, read_rows
 from fieldmark.kg.triples import Triple, TripleFile
 
-RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
+_RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
 _HEAD_HEADERS = {"head", "subject", "source", "class", "species", "entity", "s", "h"}
 _RELATION_HEADERS = {"relation", "predicate", "property", "attribute", "p", "r"}
 _TAIL_HEADERS = {"tail", "object", "target", "value", "o", "t"}
 
 
-def read_triples(path: Path) -> TripleFile:
-    suffix = content_suffix(path)
-    if suffix in (".jsonld", ".json", ".n3", ".trig", ".nq"):
+def rdf_format(path: Path) -> str | None:
+    """Give rdflib's name for a file's format, or None for a table."""
+    if content_suffix(path) in (".jsonld", ".json", ".n3", ".trig", ".nq"):
         raise InputError(f"{path}: this format is not read. Convert it to N-Triples (.nt) or Turtle (.ttl).")
-    if suffix in RDF_FORMATS:
+    return _RDF_FORMATS.get(content_suffix(path))
+
+
+def read_triples(path: Path) -> TripleFile:
+    if syntax := rdf_format(path):
         from fieldmark.kg.sources.rdf import read_rdf  # rdflib is slow to import.
 
-        file = read_rdf(path, RDF_FORMATS[suffix])
+        file = read_rdf(path, syntax)
     else:
         file = TripleFile(_separated_triples(path))
     if not file.triples:

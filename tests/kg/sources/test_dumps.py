@@ -1,5 +1,6 @@
 import bz2
 import gzip
+from contextlib import suppress
 
 import pytest
 import torch
@@ -48,6 +49,7 @@ def facts(files, *classes, **settings):
     ("name", "content"),
     [
         ("a.ttl.bz2", bz2.compress(("# started\n" + lines(LINKS)).encode())),
+        ("a_lang=en.ttl.bzip2", bz2.compress(lines(LINKS).encode())),
         ("a.nt", lines(LINKS).replace("\n", "\r\n")),
         ("a.tsv.gz", gzip.compress("\n".join(map("\t".join, LINKS)).encode())),
         ("a.ttl", f"@prefix : <{R}> .\n" + "".join(f":{h} <{O}{r}>\n  :{t} .\n" for h, r, t in LINKS)),
@@ -73,6 +75,30 @@ def test_labels_redirects_and_escapes_across_files(write, caplog):
     assert "a.nt: skipped 1 lines" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.ttl.zip", gzip.compress(lines(LINKS).encode(), compresslevel=0), "is not UTF-8 text"),
+        ("a.tsv", "\n".join(map("\t".join, LINKS)).encode("utf-16"), "is not UTF-8 text"),
+        ("a.ttl.bzip2.out", lines(LINKS), "is read as head<TAB>relation<TAB>tail, going by its name"),
+        ("a.nt", "<html>Not found</html>\n" * 999, "is read as N-Triples.*<html>Not found"),
+        ("a.nq", lines(LINKS), "this format is not read"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_dump_with_no_triples_names_the_cause_even_beside_a_good_one(write, name, content, cause):
+    with pytest.raises(InputError, match=f"{name}: {cause}"):
+        facts([write("good.nt", lines(LINKS)), write(name, content)], "Blue Jay")
+
+
+def test_a_dump_with_nothing_on_the_classes_says_so(write):
+    dump = write("a.nt", lines([*LINKS, ("Robin", "wikiPageRedirects", "Erithacus")]))
+    with pytest.raises(InputError, match="no entity has the name of a class"):
+        facts(dump, "Hoopoe")
+    with pytest.raises(InputError, match="states no facts"):
+        facts(dump, "Robin")
+
+
 def test_an_endless_line_is_refused(write):
     with pytest.raises(InputError, match="has a line of over"):
         facts(write("a.nt.gz", gzip.compress(b"<" * 10**6)), "Jay")
@@ -91,7 +117,8 @@ def test_the_quick_sieve_misses_no_name(tmp_path_factory, name):
 def test_any_dump_gives_statements_or_none(tmp_path_factory, parts):
     path = tmp_path_factory.getbasetemp() / "odd.nt"
     path.write_text("".join(parts))
-    assert all("Jay" in each.subject + each.value for each in read_dumps([path], {"jay"}, Traversal()))
+    with suppress(InputError):
+        assert all("Jay" in each.subject + each.value for each in read_dumps([path], {"jay"}, Traversal()))
 
 
 def test_held_out_triples_leave_every_entity_another():
