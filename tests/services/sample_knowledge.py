@@ -95,3 +95,34 @@ def triples(data):
     yield from (
         f'<{item}{name}> <{LABEL}> "{label}"@en .' for name, label in (("Q2", "Upupa"), ("P171", "parent taxon"))
     )
+    yield from wikidata_birds(item, claim)
+
+
+def wikidata_birds(item, claim):
+    """Birds named only in `mul`, with media, an unknown value, and amounts whose units only their statements hold."""
+    base, decimal = "http://wikiba.se/ontology#", "^^<http://www.w3.org/2001/XMLSchema#decimal>"
+    labels = {"Q10": "Alpha", "Q11": "Beta", "Q12": "Gamma", "Q13": "Avis", "Q41803": "gramme"}
+    yield from (f'<{item}{name}> <{LABEL}> "{label}"@mul .' for name, label in labels.items())
+    labels = {"Q41803": "gram", "Q11570": "kilogram", "Q573": "day", "P2067": "mass", "P7770": "incubation"}
+    yield from (f'<{item}{name}> <{LABEL}> "{label}"@en .' for name, label in labels.items())
+    for bird in ("Q10", "Q11", "Q12"):
+        yield f"<{item}{bird}> <{claim}direct/P171> <{item}Q13> ."
+        yield f"<{item}{bird}> <{claim}direct/P181> <http://commons.wikimedia.org/wiki/Special:FilePath/{bird}.png> ."
+        yield f"<{item}{bird}> <{claim}direct/P51> <http://commons.wikimedia.org/wiki/Special:FilePath/{bird}.ogg> ."
+        yield f"<{item}{bird}> <{claim}direct/P141> <http://www.wikidata.org/.well-known/genid/{bird}> ."
+    amounts = [
+        ("Q10", "P2067", 20, "Q41803", True),
+        ("Q10", "P2067", 999, "Q41803", False),
+        ("Q11", "P2067", 800, "Q41803", True),
+        ("Q12", "P2067", 3.5, "Q11570", True),
+        ("Q12", "P7770", 40, "Q573", True),
+    ]
+    for number, (bird, name, amount, unit, is_best) in enumerate(amounts):
+        statement, value = f"<{item}statement/{bird}-{number}>", f"<http://www.wikidata.org/value/{number}>"
+        yield f"<{item}{bird}> <{claim}{name}> {statement} ."
+        yield f"{statement} <{claim}statement/value/{name}> {value} ."
+        yield f'{value} <{base}quantityAmount> "{amount}"{decimal} .'
+        yield f"{value} <{base}quantityUnit> <{item}{unit}> ."
+        if is_best:
+            yield f"{statement} <http://www.w3.org/1999/02/22-rdf-syntax-ns#type> <{base}BestRank> ."
+            yield f'<{item}{bird}> <{claim}direct/{name}> "{amount}"{decimal} .'

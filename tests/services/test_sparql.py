@@ -7,15 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyoxigraph import Store
-from sample_knowledge import DBO, HOSTS
+from sample_knowledge import DBO, HOSTS, wikidata_birds
 
 import fieldmark
 from fieldmark import InputError
+from fieldmark.data.classes.fact_text import describe
 from fieldmark.data.remote.client import Service
 from fieldmark.data.remote.title_matching import Hit
 from fieldmark.kg.sources.neighbourhood import Traversal, neighbourhood
 from fieldmark.kg.sources.remote_graph import RemoteGraph, dbpedia_iri
 from fieldmark.kg.sources.sparql import Endpoint, iri_term, text_term
+from fieldmark.kg.sources.triple_reader import read_triples
 
 VULTURE, JAY = "http://dbpedia.org/resource/Rüppell's_vulture", dbpedia_iri("Blue jay")
 
@@ -64,6 +66,26 @@ def test_wikidatas_shape(virtuoso, write, tmp_path):
     built = fieldmark.build_embeddings(attributes=table, sparql=virtuoso, out=tmp_path / "e.safetensors", dim=4)
     facts = {fact[:2] for fact in built.embeddings.facts["Hoopoe"] if fact.relation not in ("crest", "scientific name")}
     assert facts == {("parent taxon", "Upupa")}
+
+
+def test_wikidatas_labels_media_and_units(virtuoso, write, tmp_path):
+    options = {"classes": write("c.txt", "Alpha\nBeta\nGamma\n"), "out": tmp_path / "e.safetensors", "dim": 4}
+    built = fieldmark.build_embeddings(sparql=virtuoso, save_knowledge=tmp_path / "saved", **options).embeddings
+    assert {name: describe(facts) for name, facts in built.facts.items()} == {
+        "Alpha": {"parent taxon": "Avis", "mass": "20 g"},
+        "Beta": {"parent taxon": "Avis", "mass": "800 g"},
+        "Gamma": {"parent taxon": "Avis", "mass": "3500 g", "incubation day": "40"},
+    }
+    assert fieldmark.build_embeddings(triples=tmp_path / "saved/triples.tsv", **options).embeddings.facts == built.facts
+
+
+def test_a_file_of_wikidatas_direct_statements_gives_no_amounts(write, caplog):
+    lines = wikidata_birds("http://www.wikidata.org/entity/", "http://www.wikidata.org/prop/")
+    file = read_triples(write("a.nt", "\n".join(line for line in lines if "/direct/" in line or "#label" in line)))
+    assert {(file.names_of(t.head)[0], t.relation) for t in file.triples} == {
+        (name, "P171") for name in ("Alpha", "Beta", "Gamma")
+    }
+    assert "no unit: P2067, P7770" in caplog.text
 
 
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\>{}u0 \n')))

@@ -7,10 +7,11 @@ from urllib.parse import quote
 
 from fieldmark.data.remote.client import Service
 from fieldmark.data.remote.title_matching import Hit
-from fieldmark.kg.sources.sparql import Endpoint, Row, iri_term, text_term
+from fieldmark.kg.sources.sparql import Endpoint, Row, iri_term, iri_terms, text_term
 from fieldmark.kg.sources.statements import (
     BOOKKEEPING,
     DISAMBIGUATES,
+    LABEL,
     LONGEST_VALUE,
     REDIRECT,
     Statement,
@@ -19,11 +20,9 @@ from fieldmark.kg.sources.statements import (
     literal,
 )
 
-WIKIDATA = "http://www.wikidata.org/entity/"
 _DBPEDIA, _ONTOLOGY = "http://dbpedia.org/resource/", "http://dbpedia.org/ontology/"
-_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 _NAMED_BY = (
-    _LABEL,
+    LABEL,
     "http://www.w3.org/2004/02/skos/core#prefLabel",
     "http://www.wikidata.org/prop/direct/P225",
     "http://dbpedia.org/property/binomial",
@@ -31,9 +30,9 @@ _NAMED_BY = (
 )
 _STATEMENTS = (
     f"?given ?p ?o . FILTER(!isBlank(?o) && !REGEX(STR(?p), {text_term(BOOKKEEPING)})) "
-    f'FILTER(isIRI(?o) || (STRLEN(STR(?o)) <= {LONGEST_VALUE} && (LANG(?o) = "" || LANGMATCHES(LANG(?o), "en"))))'
+    f"FILTER(isIRI(?o) || (STRLEN(STR(?o)) <= {LONGEST_VALUE} && "
+    '(LANG(?o) = "" || LANG(?o) = "mul" || LANGMATCHES(LANG(?o), "en"))))'
 )
-_WIKIDATA_PROPERTY = re.compile(r"http://www\.wikidata\.org/prop/direct/(P\d+)")
 _AT_ONCE = 25
 _REDIRECT_HOPS = 4
 
@@ -45,7 +44,7 @@ def dbpedia_iri(title: str) -> str:
 
 class RemoteGraph:
     def __init__(self, service: Service) -> None:
-        self.service, self._endpoint = service, Endpoint(service)
+        self.service, self.endpoint = service, Endpoint(service)
 
     def lookup(self, names: Sequence[str]) -> dict[str, list[Hit]]:
         """Give the entities that each IRI, title or label leads to, through redirects."""
@@ -76,49 +75,31 @@ class RemoteGraph:
         found = self.service.cached(("statements", _STATEMENTS), entities, self._statements, size=_AT_ONCE)
         return {entity: [Statement(entity, *rest) for rest in listed or ()] for entity, listed in found.items()}
 
-    def in_words(self, statements: Sequence[Statement]) -> list[Statement]:
-        """Give Wikidata's numbered items and properties their English labels."""
-        own = {s.predicate: WIKIDATA + p[1] for s in statements if (p := _WIKIDATA_PROPERTY.fullmatch(s.predicate))}
-        items = sorted({s.value for s in statements if s.kind == "entity" and s.value.startswith(WIKIDATA)})
-        labels = self.service.cached("english", [*items, *sorted(own.values())], self._labels, size=4 * _AT_ONCE)
-        renamed = [s._replace(predicate=labels.get(own.get(s.predicate, "")) or s.predicate) for s in statements]
-        return renamed + [Statement(item, _LABEL, labels[item], "text") for item in items if labels[item]]
-
     def _by_label(self, labels: Sequence[str]) -> dict[str, list[str]]:
-        terms = [text_term(label) + language for label in labels for language in ("", "@en")]
+        terms = [text_term(label) + language for label in labels for language in ("", "@en", "@mul")]
         either = " UNION ".join(f"{{ ?entity {iri_term(predicate)} ?given }}" for predicate in _NAMED_BY)
         found = defaultdict(set)
-        for row in self._endpoint.select(["given", "entity"], f"{either} FILTER(isIRI(?entity))", terms):
+        for row in self.endpoint.select(["given", "entity"], f"{either} FILTER(isIRI(?entity))", terms):
             if not is_category(row["entity"]["value"]):
                 found[row["given"]["value"]].add(row["entity"]["value"])
         return {label: sorted(entities) for label, entities in found.items()}
 
     def _page_kinds(self, iris: Sequence[str]) -> dict[str, dict[str, str]]:
         """Tell, for each IRI that the graph knows, whether it is a redirect or a disambiguation page."""
-        kinds: dict[str, dict[str, str]] = {iri: {} for iri in self._endpoint.count("?given ?p ?o", _terms(iris))}
+        kinds: dict[str, dict[str, str]] = {iri: {} for iri in self.endpoint.count("?given ?p ?o", iri_terms(iris))}
         special = f"?given ?p ?o . FILTER(?p IN (<{_ONTOLOGY}{REDIRECT}>, <{_ONTOLOGY}{DISAMBIGUATES}>))"
-        for row in self._endpoint.select(["given", "p", "o"], special, _terms(list(kinds))) if kinds else ():
+        for row in self.endpoint.select(["given", "p", "o"], special, iri_terms(list(kinds))) if kinds else ():
             kinds[row["given"]["value"]][row["p"]["value"].removeprefix(_ONTOLOGY)] = row["o"]["value"]
         return kinds
 
     def _sizes(self, entities: Sequence[str]) -> dict[str, int]:
-        return self._endpoint.count(_STATEMENTS, _terms(entities))
+        return self.endpoint.count(_STATEMENTS, iri_terms(entities))
 
     def _statements(self, entities: Sequence[str]) -> dict[str, list[tuple[str, str, str]]]:
         found = defaultdict(list)
-        for row in self._endpoint.select(["given", "p", "o"], _STATEMENTS, _terms(entities)):
+        for row in self.endpoint.select(["given", "p", "o"], _STATEMENTS, iri_terms(entities)):
             found[row["given"]["value"]].append(_statement(row)[1:])
         return found
-
-    def _labels(self, entities: Sequence[str]) -> dict[str, str]:
-        rows = self._endpoint.select(
-            ["given", "o"], f'?given <{_LABEL}> ?o . FILTER(LANG(?o) = "en")', _terms(entities)
-        )
-        return {row["given"]["value"]: row["o"]["value"] for row in rows}
-
-
-def _terms(iris: Sequence[str]) -> list[str]:
-    return list(map(iri_term, iris))
 
 
 def _statement(row: Row) -> Statement:

@@ -28,6 +28,10 @@ def iri_term(iri: str) -> str:
     return "<" + re.sub(r'[\x00-\x20<>"{}|^`\\]', lambda found: quote(found[0]), iri) + ">"
 
 
+def iri_terms(iris: Sequence[str]) -> list[str]:
+    return list(map(iri_term, iris))
+
+
 def text_term(text: str) -> str:
     # Some parsers read \u before anything else, so no escape makes a backslash safe.
     return '"' + re.sub(r"[\x00-\x1f\\]", " ", text).replace('"', '\\"') + '"'

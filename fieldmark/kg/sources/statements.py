@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from fieldmark.data.base.errors import listing
+from fieldmark.data.base.progress import log
 from fieldmark.data.classes.names import local_name
 from fieldmark.kg.triples import Triple, TripleFile
 
 BASE_IRI = "http://fieldmark.invalid/"
+LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 LONGEST_VALUE = 100
 REDIRECT, DISAMBIGUATES, PAGE_LINK = "wikiPageRedirects", "wikiPageDisambiguates", "wikiPageWikiLink"
 NAMING = ("label", "prefLabel", "altLabel", "name", "scientificName", "vernacularName")
@@ -20,6 +23,9 @@ BOOKKEEPING = (
     "|wikiba.se/|schema.org/(description|version|dateModified)$"
 )
 _BOOKKEEPING = re.compile(BOOKKEEPING)
+# Maps, recordings and other media, and the stand-in for an unknown value.
+_NOT_A_VALUE = re.compile(r"commons\.wikimedia\.org/(wiki/Special:FilePath|data)/|/\.well-known/genid/")
+WIKIDATA_PROPERTY = "http://www.wikidata.org/prop/direct/"
 _NUMERIC = re.compile("(integer|int|long|decimal|double|float)$|dbpedia.org/datatype/", re.IGNORECASE)
 
 
@@ -41,11 +47,17 @@ class Statement(NamedTuple):
     def is_fact(self) -> bool:
         if self.is_name or self.relation == REDIRECT or _BOOKKEEPING.search(self.predicate):
             return False
-        return self.kind == "entity" or 0 < len(self.value) <= LONGEST_VALUE
+        return not _NOT_A_VALUE.search(self.value) if self.kind == "entity" else 0 < len(self.value) <= LONGEST_VALUE
+
+    @property
+    def lacks_unit(self) -> bool:
+        """Wikidata's direct statements give 3 kg and 3 g alike as 3."""
+        return self.kind == "number" and self.predicate.startswith(WIKIDATA_PROPERTY)
 
 
 def literal(subject: str, predicate: str, text: str, *, language: str | None, datatype: str | None) -> Statement:
-    is_english = (language or "en").lower().startswith("en")
+    # Wikidata gives a name that all languages share, such as a taxon's, only as `mul`.
+    is_english = (language or "en").lower().startswith(("en", "mul"))
     kind = "number" if _NUMERIC.search(datatype or "") else "text" if is_english else "foreign"
     return Statement(subject, predicate, " ".join(text.split()), kind)
 
@@ -56,7 +68,7 @@ def is_category(iri: str) -> bool:
 
 
 def gather(statements: Iterable[Statement]) -> TripleFile:
-    file, redirects = TripleFile(), {}
+    file, redirects, unitless = TripleFile(), {}, set()
     for statement in statements:
         if statement.is_name:
             labels = file.labels.setdefault(statement.subject, [])
@@ -65,8 +77,12 @@ def gather(statements: Iterable[Statement]) -> TripleFile:
                 labels.insert(0 if is_preferred else len(labels), statement.value)
         elif statement.relation == REDIRECT:
             redirects[statement.subject] = statement.value
+        elif statement.lacks_unit:
+            unitless.add(statement.relation)
         elif statement.is_fact:
             file.triples.append(Triple(statement.subject, statement.relation, statement.value))
+    if unitless:
+        log.warning("Left out Wikidata's amounts that come with no unit: %s", listing(sorted(unitless)))
     for source in redirects:  # Its names are other names for what it leads to.
         target = followed(source, redirects)
         file.labels[target] = [*file.names_of(target), *file.names_of(source)]

@@ -15,10 +15,11 @@ from fieldmark.data.classes.vector_files import csv_line
 from fieldmark.data.remote.client import Service
 from fieldmark.data.remote.title_matching import Match, match_classes
 from fieldmark.kg.sources.neighbourhood import informative, neighbourhood
-from fieldmark.kg.sources.remote_graph import WIKIDATA, RemoteGraph
+from fieldmark.kg.sources.remote_graph import RemoteGraph
 from fieldmark.kg.sources.sparql import endpoint_address
 from fieldmark.kg.sources.statements import gather
 from fieldmark.kg.sources.triple_reader import tab_line
+from fieldmark.kg.sources.wikidata import WIKIDATA, in_words
 from fieldmark.kg.triples import Triple, TripleFile
 from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
 from fieldmark.text.mediawiki import Wiki, api_address
@@ -52,9 +53,9 @@ def fetch(
         adding: whether the classes join a model, whose spaces already say which facts and words matter.
     """
     contact = settings.contact or os.environ.get("FIELDMARK_CONTACT", "")
-    manners = contact, settings.timeout, settings.retries, settings.refresh
-    wiki = Wiki(Service(api_address(services.wikipedia), *manners)) if services.wikipedia else None
-    graph = RemoteGraph(Service(endpoint_address(services.sparql), *manners)) if services.sparql else None
+    client_settings = contact, settings.timeout, settings.retries, settings.refresh
+    wiki = Wiki(Service(api_address(services.wikipedia), *client_settings)) if services.wikipedia else None
+    graph = RemoteGraph(Service(endpoint_address(services.sparql), *client_settings)) if services.sparql else None
     given = {name: [cell.strip("<>") for cell in names.others.get(names.key(name), ())] for name in classes}
     scientific = {
         name: [start[0] for other in others if (start := _BINOMIAL.match(other.replace("_", " ")))]
@@ -78,7 +79,7 @@ def fetch(
     if graph:
         found = _targets(fetched.entities, graph.service, fetched.table)
         statements = neighbourhood(found, graph.describe, settings.traversal)
-        file = gather(graph.in_words(statements if adding else informative(statements)))
+        file = gather(in_words(statements if adding else informative(statements), graph.endpoint))
         fetched.triples[graph.service.name] = _named(file, found, names, classes)
     if services.save_in:
         _save(services.save_in, fetched)
