@@ -16,10 +16,12 @@ from measuring import cost, hardware
 R, ONTOLOGY = "http://dbpedia.org/resource/", "http://dbpedia.org/ontology/"
 READ_A_DUMP = """
 import sys
+from pathlib import Path
 from fieldmark.data.classes.names import Names
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions
 from fieldmark.pipelines.knowledge.reading import read_knowledge
-sources = {"attributes": None, "triples": sys.argv[1], "articles": None, "class_vectors": {}}
-found = read_knowledge(**sources, names=Names(), classes=[f"Species {n}" for n in range(0, 200_000, 1000)])
+options = KnowledgeOptions(triples=sys.argv[1], out=Path())
+found = read_knowledge(options, Names(), [f"Species {n}" for n in range(0, 200_000, 1000)])
 assert len(found.graph.facts) == 200 and len(found.graph.triples) > 2000
 """
 TRAIN_A_LARGE_GRAPH = """

@@ -4,26 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
-from fieldmark.data.classes.embeddings import Embeddings, Space, pack, unpack
-from fieldmark.data.classes.names import Names, misspelt_pairs, near_pairs, unmatched_error
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.photos.datasets import Dataset, read_classes, read_dataset
 from fieldmark.data.photos.decoding import Unreadable
-from fieldmark.kg import spaces as graph_spaces
-from fieldmark.kg.tables.columns import Column
-from fieldmark.pipelines.knowledge.reading import Knowledge, Paths, as_paths, read_knowledge
-from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
+from fieldmark.pipelines.knowledge.name_checks import check_leftovers
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_paths
+from fieldmark.pipelines.knowledge.placement import place_knowledge
+from fieldmark.pipelines.knowledge.reading import read_knowledge
+from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.pipelines.query import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
-from fieldmark.text import spaces as text_spaces
 from fieldmark.vision.model import Model
 from fieldmark.vision.training.extend_head import grow_head
 
@@ -60,35 +59,26 @@ def add_classes(
         classes: the classes to take from the knowledge, if not all its rows and articles.
     """
     chosen, out = override(SourceSettings(), settings or {}), Path(out)
-    services = Services.of(sparql, wikipedia, out, None)
+    options = KnowledgeOptions(
+        attributes, triples, sparql, articles, wikipedia, class_vectors or {}, out=out, settings=chosen
+    )
     if out.resolve() == Path(model).resolve():
         raise InputError(f"{out}: is the model itself, which stays as it is. Choose another --out.")
     check_model_output(out)
-    if not (photos or attributes or triples or articles or class_vectors or services):
+    if not (photos or options.has_sources):
         raise InputError("There is nothing to add. Pass --photos, or knowledge such as --attributes or --articles.")
     classifier = load(model, device=device)
     old, matcher = classifier.model, classifier.names(names)
     dataset = _read_photos(photos, old.classes, matcher)
     embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
     listed = [set(dataset.classes)]
-    if attributes or triples or articles or class_vectors or services:
-        names_no_classes = not (classes or attributes or articles or class_vectors)
-        knowledge = read_knowledge(
-            attributes=attributes,
-            triples=triples,
-            articles=articles,
-            class_vectors=class_vectors or {},
-            names=matcher,
-            classes=dataset.classes if names_no_classes else read_classes(as_paths(classes), matcher),
-            known_classes=embeddings.classes,
-            known_columns=[Column(**c | {"knots": tuple(c["knots"])}) for c in embeddings.record.get("columns", [])],
-            settings=chosen,
-            services=services,
-        )
-        embeddings = _place(embeddings, knowledge, matcher)
+    if options.has_sources:
+        wanted = read_classes(as_paths(classes), matcher)
+        knowledge = read_knowledge(options, matcher, wanted, known=embeddings, fallback=dataset.classes)
+        embeddings = place_knowledge(embeddings, knowledge, matcher)
         listed += [set(source.covered) for source in knowledge.sources]
     if chosen.unmatched == "stop":
-        _check_leftovers(old.classes, dataset.classes, embeddings, listed)
+        check_leftovers(old.classes, dataset.classes, embeddings, listed)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
     found = LabelledPhotos.read(dataset.for_training(), cropped=old.record["recipe"]["crop_to_box"] == "yes")
@@ -117,71 +107,6 @@ def _read_photos(photos: PathLike | None, classes: Sequence[str], names: Names) 
     matches = names.match(dataset.classes, classes)
     samples = [replace(sample, label=matches.get(sample.label, sample.label)) for sample in dataset.samples]
     return Dataset(dataset.path, [matches.get(name, name) for name in dataset.classes], samples)
-
-
-def _place(embeddings: Embeddings, knowledge: Knowledge, names: Names) -> Embeddings:
-    """Put the knowledge's classes in each space that does not cover them yet."""
-    grown = embeddings.arranged({name: name for name in [*embeddings.classes, *knowledge.classes.values()]})
-
-    def placements(kinds: Sequence[str]) -> dict[str, dict[str, np.ndarray]]:
-        return {name: space.placement for name, space in grown.spaces.items() if name in kinds and space.placement}
-
-    facts, articles = knowledge.graph.facts, knowledge.articles
-    parts = []
-    if facts:
-        parts.append(
-            Embeddings(list(facts), graph_spaces.place_classes(list(facts.values()), placements(graph_spaces.SPACES)))
-        )
-    if articles:
-        parts.append(
-            Embeddings(
-                list(articles), text_spaces.place_classes(list(articles.values()), placements(text_spaces.SPACES))
-            )
-        )
-    for name in knowledge.class_vectors:
-        keys, space = knowledge.own_space(name)
-        if space.vectors.shape[1] != (dim := grown.space(name).vectors.shape[1]):
-            raise InputError(
-                f"--class-vectors: the model's '{name}' has {dim} numbers a class, not {space.vectors.shape[1]}."
-            )
-        ours, theirs = knowledge.vector_columns[name], unpack(grown.space(name).placement.get("columns", pack([])))
-        if len(set(ours)) == dim and set(ours) == set(theirs):
-            space = replace(space, vectors=space.vectors[:, [ours.index(column) for column in theirs]])
-        parts.append(Embeddings(keys, {name: space}))
-    key_of = {name: key for key, name in knowledge.classes.items()}
-    spaces = dict(grown.spaces)
-    for part in parts:
-        if not part.spaces:
-            log.warning("Left out some of the knowledge: the model was trained without any of its kind.")
-        for name, new in part.arranged({name: key_of.get(name) for name in grown.classes}).spaces.items():
-            old = spaces[name]
-            vectors = np.where(old.covered[:, None], old.vectors, new.vectors)
-            spaces[name] = Space(vectors, old.covered | new.covered, old.placement)
-    placed = replace(grown, spaces=spaces)
-    if lost := sorted(set(grown.classes) - set(embeddings.classes) - set(placed.described())):
-        raise InputError(
-            f"Cannot place {listing(lost)}: nothing in the knowledge is of a kind that the model has learned from. "
-            "Use the columns or articles that its embeddings were built with, or add --photos."
-        )
-    stated = knowledge.facts_by_class({names.key(name): name for name in embeddings.classes})
-    return replace(placed, facts=stated | grown.facts)
-
-
-def _check_leftovers(
-    old: Sequence[str], pictured: Sequence[str], embeddings: Embeddings, listed: Sequence[set[str]]
-) -> None:
-    """Stop where one class may become two. Two names that one source lists are two classes."""
-    new, described = embeddings.classes[len(old) :], set(embeddings.described())
-    if pairs := misspelt_pairs(new, old, listed):
-        raise unmatched_error("Some new classes nearly match classes that the model has.", pairs)
-    only_photos = [name for name in new if name not in described]
-    only_knowledge = [name for name in new if name not in pictured]
-    if only_photos and only_knowledge:
-        raise unmatched_error(
-            "One class may be about to become two.\n"
-            f"Only among the photos: {listing(only_photos)}\nOnly in the knowledge: {listing(only_knowledge)}",
-            near_pairs(only_photos, only_knowledge, cutoff=0.6),
-        )
 
 
 def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:

@@ -18,8 +18,10 @@ from fieldmark.data.classes.embeddings import Embeddings, Space, pack, unpack
 from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_classes
 from fieldmark.kg import spaces as graph_spaces
-from fieldmark.pipelines.knowledge.reading import Knowledge, Paths, Source, as_paths, read_knowledge
-from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
+from fieldmark.pipelines.knowledge.knowledge import Knowledge, Source
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_paths
+from fieldmark.pipelines.knowledge.reading import read_knowledge
+from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.text import spaces as text_spaces
 
 # Raise this when a change makes the same inputs give other vectors.
@@ -71,8 +73,9 @@ def build_embeddings(
     """Turn knowledge into class embeddings, and save them as `out`. Unchanged stages come from the cache."""
     chosen = override(BuildSettings(), {"dim": dim, "seed": seed, **(settings or {})})
     out, class_vectors = check_output(out, ".safetensors"), class_vectors or {}
-    services = Services.of(sparql, wikipedia, out, save_knowledge)
-    if not (attributes or triples or articles or class_vectors or services):
+    sources = attributes, triples, sparql, articles, wikipedia, class_vectors
+    options = KnowledgeOptions(*sources, out=out, save_knowledge=save_knowledge, settings=chosen)
+    if not options.has_sources:
         raise InputError(
             "There is no knowledge to embed. Pass --attributes, --triples, --sparql, --articles, --wikipedia or "
             "--class-vectors."
@@ -83,22 +86,11 @@ def build_embeddings(
         raise InputError(f"--class-vectors: '{taken.pop()}' is the name of a built-in space. Choose another.")
     start_files = [file for path in as_paths(corpus or vectors) for file in _files(existing(path))]
     matcher = Names.read(names)
-    knowledge = read_knowledge(
-        attributes=attributes,
-        triples=triples,
-        articles=articles,
-        class_vectors=class_vectors,
-        names=matcher,
-        classes=read_classes(as_paths(classes), matcher),
-        settings=chosen,
-        services=services,
-    )
+    knowledge = read_knowledge(options, matcher, read_classes(as_paths(classes), matcher))
 
     stages = _Stages(chosen, {})
     parts = [stages.graph(knowledge, device), stages.text(knowledge, start_files, is_corpus=bool(corpus))]
-    for name in knowledge.class_vectors:
-        keys, space = knowledge.own_space(name)
-        parts.append(Embeddings(keys, {name: space}))
+    parts += knowledge.class_vectors.values()
     rows: dict[str, str | None] = {name: key for key, name in knowledge.classes.items()}
     spaces = {name: s for part in parts for name, s in part.arranged(rows).spaces.items() if s.covered.any()}
     if not spaces:
@@ -116,7 +108,8 @@ def build_embeddings(
     embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record)
     with replacing(out) as file:
         file.write(embeddings.to_bytes())
-    return BuildReport(out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, knowledge.matches)
+    matches = next((source.matches for source in knowledge.sources if source.matches), None)
+    return BuildReport(out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, matches)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 import gzip
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from fieldmark.kg.fact_matrix import FactColumns
 from fieldmark.kg.graph import as_printed
 from fieldmark.kg.sources.triple_reader import read_triples
 from fieldmark.kg.triples import Triple
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 
 TURTLE = """@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
@@ -22,8 +24,7 @@ TURTLE = """@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2
 
 
 def knowledge(classes=(), attributes=None, triples=None):
-    sources = {"attributes": attributes, "triples": triples, "articles": None, "class_vectors": {}}
-    return read_knowledge(**sources, names=Names(), classes=classes)
+    return read_knowledge(KnowledgeOptions(attributes=attributes, triples=triples, out=Path()), Names(), classes)
 
 
 def stated(found, name):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -21,7 +21,9 @@ from fieldmark.kg.sources.statements import gather
 from fieldmark.kg.sources.triple_reader import tab_line
 from fieldmark.kg.sources.wikidata import WIKIDATA, in_words
 from fieldmark.kg.triples import Triple, TripleFile
-from fieldmark.pipelines.knowledge.source_settings import Services, SourceSettings
+from fieldmark.pipelines.knowledge.class_index import ClassIndex
+from fieldmark.pipelines.knowledge.content import SourceContent
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions
 from fieldmark.text.mediawiki import Wiki, api_address
 
 _BINOMIAL = re.compile(r"[A-Z][a-z]+( [a-z-]{3,}){1,2}")
@@ -29,61 +31,55 @@ _GIVEN, _SCIENTIFIC = "from --names", "by its scientific name"
 
 
 @dataclass
-class Fetched:
-    articles: dict[str, dict[str, str]] = field(default_factory=dict)  # By the wiki's name, and then by class.
-    triples: dict[str, TripleFile] = field(default_factory=dict)  # By the endpoint's name.
+class _Matches:
     titles: dict[str, Match] = field(default_factory=dict)
     entities: dict[str, Match] = field(default_factory=dict)
-    table: Path | None = None
 
 
-def fetch(
-    services: Services,
-    classes: Sequence[str],
-    names: Names,
-    identifiers: Mapping[str, Sequence[str]],
-    settings: SourceSettings,
-    *,
-    adding: bool,
-) -> Fetched:
-    """Match the classes, write the matches down, and fetch what is known of those that are sure.
-
-    Args:
-        identifiers: other names that tables give each class, of which the scientific ones are used.
-        adding: whether the classes join a model, whose spaces already say which facts and words matter.
-    """
+def read_services(options: KnowledgeOptions, index: ClassIndex) -> Iterator[SourceContent]:
+    """Match the classes, write the matches down, and fetch what is known of those that are sure."""
+    if not (options.wikipedia or options.sparql):
+        return
+    settings, classes = options.settings, index.to_fetch()
     contact = settings.contact or os.environ.get("FIELDMARK_CONTACT", "")
-    client_settings = contact, settings.timeout, settings.retries, settings.refresh
-    wiki = Wiki(Service(api_address(services.wikipedia), *client_settings)) if services.wikipedia else None
-    graph = RemoteGraph(Service(endpoint_address(services.sparql), *client_settings)) if services.sparql else None
+    client = contact, settings.timeout, settings.retries, settings.refresh
+    wiki = Wiki(Service(api_address(options.wikipedia), *client)) if options.wikipedia else None
+    graph = RemoteGraph(Service(endpoint_address(options.sparql), *client)) if options.sparql else None
+    matches = _match(classes, index, wiki, graph)
+    table = _write_table(options.out, classes, matches)
+    _report(matches)
+    adding = bool(index.known_classes)  # A model's spaces already say which facts and words matter.
+    articles, file = {}, None
+    if wiki:
+        found = _targets(matches.titles, wiki.service, table)
+        articles = {found[title]: text for title, text in wiki.articles(list(found)).items()}
+        linked = wiki.linked_articles(list(found), 0 if adding else settings.linked_articles)
+        # So that a linked article is never taken for a class's own.
+        articles |= {f"linked {number} {title}": text for number, (title, text) in enumerate(linked.items(), start=1)}
+        yield SourceContent("articles", wiki.service.name, articles=articles, matches=table)
+    if graph:
+        found = _targets(matches.entities, graph.service, table)
+        statements = neighbourhood(found, graph.describe, settings.traversal)
+        statements = in_words(statements if adding else informative(statements), graph.endpoint)
+        file = _named(gather(statements), found, index.names, classes)
+        yield SourceContent("triples", graph.service.name, triples=file, matches=table)
+    if options.save_knowledge:
+        _save(Path(options.save_knowledge), articles, file)
+
+
+def _match(classes: Sequence[str], index: ClassIndex, wiki: Wiki | None, graph: RemoteGraph | None) -> _Matches:
+    names, matches = index.names, _Matches()
     given = {name: [cell.strip("<>") for cell in names.others.get(names.key(name), ())] for name in classes}
     scientific = {
         name: [start[0] for other in others if (start := _BINOMIAL.match(other.replace("_", " ")))]
-        for name, others in identifiers.items()
+        for name, others in index.identifiers.items()
     }
-    fetched = Fetched()
     if wiki:
         titles = {name: [title for cell in cells if (title := _as_title(cell))] for name, cells in given.items()}
-        fetched.titles = match_classes(classes, {_GIVEN: titles, _SCIENTIFIC: scientific}, wiki.lookup, wiki.search)
+        matches.titles = match_classes(classes, {_GIVEN: titles, _SCIENTIFIC: scientific}, wiki.lookup, wiki.search)
     if graph:
-        fetched.entities = _entities(graph, wiki, fetched.titles, given, scientific)
-    fetched.table = _write_table(services.table, classes, fetched)
-    _report(fetched)
-    if wiki:
-        found = _targets(fetched.titles, wiki.service, fetched.table)
-        texts = wiki.articles(list(found))
-        linked = wiki.linked_articles(list(found), 0 if adding else settings.linked_articles)
-        # So that a linked article is never taken for a class's own.
-        others = {f"linked {number} {title}": text for number, (title, text) in enumerate(linked.items(), start=1)}
-        fetched.articles[wiki.service.name] = {found[title]: text for title, text in texts.items()} | others
-    if graph:
-        found = _targets(fetched.entities, graph.service, fetched.table)
-        statements = neighbourhood(found, graph.describe, settings.traversal)
-        file = gather(in_words(statements if adding else informative(statements), graph.endpoint))
-        fetched.triples[graph.service.name] = _named(file, found, names, classes)
-    if services.save_in:
-        _save(services.save_in, fetched)
-    return fetched
+        matches.entities = _entities(graph, wiki, matches.titles, given, scientific)
+    return matches
 
 
 def _as_title(cell: str) -> str:
@@ -129,45 +125,42 @@ def _named(file: TripleFile, found: Mapping[str, str], names: Names, classes: Se
     return TripleFile(sorted({Triple(short[head], relation, short[tail]) for head, relation, tail, _ in file.triples}))
 
 
-def _notes(fetched: Fetched, name: str) -> str:
-    both = (("article", fetched.titles.get(name)), ("entity", fetched.entities.get(name)))
+def _notes(matches: _Matches, name: str) -> str:
+    both = (("article", matches.titles.get(name)), ("entity", matches.entities.get(name)))
     return "; ".join(f"{kind}: {match.note}" for kind, match in both if match and match.note not in ("", _GIVEN))
 
 
-def _report(fetched: Fetched) -> None:
-    for name in fetched.titles or fetched.entities:
-        if notes := _notes(fetched, name):
-            matches = [found[name] for found in (fetched.titles, fetched.entities) if found]
-            taken = next((match.target for match in matches if match.target), "nothing")
-            say = log.info if all(match.target for match in matches) else log.warning
+def _report(matches: _Matches) -> None:
+    for name in matches.titles or matches.entities:
+        if notes := _notes(matches, name):
+            both = [found[name] for found in (matches.titles, matches.entities) if found]
+            taken = next((match.target for match in both if match.target), "nothing")
+            say = log.info if all(match.target for match in both) else log.warning
             say("%s: took %s (%s)", name, taken, notes)
 
 
-def _write_table(wanted: Path, classes: Sequence[str], fetched: Fetched) -> Path:
+def _write_table(out: Path, classes: Sequence[str], matches: _Matches) -> Path:
     """Write the matches, under a numbered name if a different table, which someone may have corrected, is there."""
     rows = [
         (
             name,
-            *(found.get(name, Match()).target for found in (fetched.titles, fetched.entities)),
-            _notes(fetched, name),
+            *(found.get(name, Match()).target for found in (matches.titles, matches.entities)),
+            _notes(matches, name),
         )
         for name in classes
     ]
     content = "".join(map(csv_line, [("class", "title", "iri", "note"), *rows])).encode("utf-8-sig")
-    paths = (wanted.with_stem(f"{wanted.stem}-{number}") if number > 1 else wanted for number in count(1))
+    stem = f"{out.name.removesuffix('.safetensors')}-names"
+    paths = (out.parent / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv") for number in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
     with replacing(path) as file:
         file.write(content)
     return path
 
 
-def _save(folder: Path, fetched: Fetched) -> None:
-    files = {
-        folder / "articles" / f"{_file_name(name)}.txt": text + "\n"
-        for articles in fetched.articles.values()
-        for name, text in articles.items()
-    }
-    for file in fetched.triples.values():
+def _save(folder: Path, articles: Mapping[str, str], file: TripleFile | None) -> None:
+    files = {folder / "articles" / f"{_file_name(name)}.txt": text + "\n" for name, text in articles.items()}
+    if file:
         files[folder / "triples.tsv"] = "".join(map(tab_line, file.triples))
     if changed := [path for path, text in files.items() if path.exists() and path.read_bytes() != text.encode()]:
         raise InputError(f"{changed[0]}: exists, and differs from what was fetched. Choose another --save-knowledge.")

@@ -1,10 +1,7 @@
 """The settings with which `build-embeddings` and `add-classes` read their knowledge."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.settings import choice, names_in, number
 from fieldmark.kg.sources.neighbourhood import Traversal
 
@@ -29,18 +26,3 @@ class SourceSettings:
         return Traversal(
             self.depth, self.hub_size, tuple(names_in(self.predicates)), tuple(names_in(self.skip_predicates))
         )
-
-
-@dataclass(frozen=True)
-class Services:
-    sparql: str | None
-    wikipedia: str | None
-    table: Path  # Where to write the matches.
-    save_in: Path | None
-
-    @classmethod
-    def of(cls, sparql: str | None, wikipedia: str | None, out: Path, save_in: PathLike | None) -> "Services | None":
-        if save_in and not (sparql or wikipedia):
-            raise InputError("--save-knowledge saves what --sparql and --wikipedia fetch. Pass one of those too.")
-        table = out.parent / f"{out.name.removesuffix('.safetensors')}-names.csv"
-        return cls(sparql, wikipedia, table, Path(save_in) if save_in else None) if sparql or wikipedia else None

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from fieldmark.data.classes.names import Names, name_key
 from fieldmark.kg.sources.dumps import read_dumps
 from fieldmark.kg.sources.neighbourhood import Traversal
 from fieldmark.kg.transr.link_prediction import hold_out
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 
@@ -40,8 +42,8 @@ def lines(links):
 
 
 def facts(files, *classes, **settings):
-    sources = {"attributes": None, "triples": files, "articles": None, "class_vectors": {}}
-    found = read_knowledge(**sources, names=Names(), classes=classes, settings=SourceSettings(**settings))
+    options = KnowledgeOptions(triples=files, out=Path(), settings=SourceSettings(**settings))
+    found = read_knowledge(options, Names(), classes)
     return {name: {fact[:2] for fact in stated} for name, stated in found.facts_by_class({}).items()}
 
 
