@@ -135,7 +135,8 @@ class _Dump:
             for entity in entities
             for form in ("{0}", r"\u{1:04X}", r"\u{1:04x}")
         }
-        subjects = {(f"<{form}" if self.format else form).encode() for form in forms}
+        frames = ("<{}",) if self.format else ("{}", '"{}"', " {}", "{} ", " {} ")  # A cell may be quoted or padded.
+        subjects = {frame.format(form).encode() for form in forms for frame in frames}
         return (s for s in self._statements(lambda block: self._lines_of(subjects, block)) if s.subject in entities)
 
     def _lines_of(self, subjects: set[bytes], block: bytes) -> list[bytes]:

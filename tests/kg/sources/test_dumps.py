@@ -54,6 +54,8 @@ def facts(files, *classes, **settings):
         ("a_lang=en.ttl.bzip2", bz2.compress(lines(LINKS).encode())),
         ("a.nt", lines(LINKS).replace("\n", "\r\n")),
         ("a.tsv.gz", gzip.compress("\n".join(map("\t".join, LINKS)).encode())),
+        ("quoted.tsv", "".join(f'"{h}"\t"{r}"\t"{t}"\n' for h, r, t in LINKS)),
+        ("padded.tsv", "".join(f" {h} \t{r}\t{t}\n" for h, r, t in LINKS)),
         ("a.ttl", f"@prefix : <{R}> .\n" + "".join(f":{h} <{O}{r}>\n  :{t} .\n" for h, r, t in LINKS)),
     ],
 )
