@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from onnx import ModelProto
 
 import fieldmark
+from fieldmark.data.base.provenance import is_own_output
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.report.canvas import to_png
 from fieldmark.report.pages import render
@@ -85,6 +86,7 @@ def test_a_kill_or_a_full_disk_leaves_the_earlier_output(verb, saboteur, swatche
     outcomes = saboteur(out, verb, *arguments, out)
     assert outcomes.pop("random")[1] in ("earlier", "new")
     assert outcomes == {"full disk": [2, "earlier"], "rename": [-9, "earlier"], "next run": [0, True]}
+    assert out.is_dir() or is_own_output(out)
 
 
 def test_two_runs_share_a_cache_that_has_no_room(boxed, tiny, tmp_path, empty_cache, monkeypatch):
