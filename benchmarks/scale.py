@@ -22,8 +22,8 @@ from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.encoder.outputs import PhotoFeatures
-from fieldmark.vision.model import EncoderRuntime
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.int8_runner import Int8Extractor
 from fieldmark.vision.runtime.quantising import int8_graphs
 

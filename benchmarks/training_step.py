@@ -23,12 +23,13 @@ from PIL import Image
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.hardware import pick_device
-from fieldmark.vision.head.head import Head, HeadSpec
+from fieldmark.vision.head.head import Head
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.record import HeadSpec
 from fieldmark.vision.training.augmentation import TrainingPhoto, augmented_batches
 from fieldmark.vision.training.fine_tune import speed_up
 from fieldmark.vision.training.loop import Loop
-from fieldmark.vision.training.objective import Learner
+from fieldmark.vision.training.objective import Objective
 
 CLASSES, WARM_UP = 200, 2
 RECIPES = ("dfl-vgg16", "dfl-vgg16-2scale", "dfl-resnet50", "tcnn", "accurate")
@@ -43,7 +44,7 @@ def network(recipe):
     head.prototypes.counts += 1
     for weights in head.parameters():
         torch.nn.init.normal_(weights, std=0.01)
-    for projection in head.projections:
+    for projection in head.streams.projections.by_space:
         projection.class_vectors = F.normalize(torch.randn(CLASSES, 120), dim=1)
     return head, encoder.requires_grad_(True)
 
@@ -59,20 +60,22 @@ def batches(recipe, photo, steps, device):
 def seconds_a_step(recipe, photo, device, steps, *, plain):
     """Time steps, the loading of their photos included."""
     head, encoder = (part.to(device) for part in network(recipe))
-    learner = Learner(head, recipe, encoder)
+    objective = Objective(head, recipe, encoder)
     photos, stream = batches(recipe, photo, WARM_UP + steps, device)
-    loop, times = Loop(learner.train(), photos, torch.Generator()), [time.perf_counter()]
+    loop, times = Loop(objective.train(), photos, torch.Generator()), [time.perf_counter()]
     if plain:
-        learner.encoder.to(memory_format=torch.contiguous_format)
+        objective.encoder.to(memory_format=torch.contiguous_format)
     else:
-        speed_up(learner)
+        speed_up(objective)
     for batch in stream:
         if plain:  # Channels first, and autograd's own gradient for the max pool.
             batch = batch._replace(inputs=batch.inputs.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1))
-            with patch("fieldmark.vision.head.filter_bank.global_max_pool", lambda p, f: (p @ f.T).max(dim=1).values):
-                losses = loop.advance(learner, batch)
+            with patch(
+                "fieldmark.vision.streams.filter_bank.global_max_pool", lambda p, f: (p @ f.T).max(dim=1).values
+            ):
+                losses = loop.advance(objective, batch)
         else:
-            losses = loop.advance(learner, batch)
+            losses = loop.advance(objective, batch)
         float(next(iter(losses.values())))  # Waits for the device.
         times.append(time.perf_counter())
     return statistics.median(np.diff(times)[WARM_UP:])
@@ -83,11 +86,11 @@ def agreement(recipe, photo, device):
     recipe = replace(recipe, batch_size=2)
     found, (head, encoder) = [], network(recipe)
     for where, chosen in ((torch.device("cpu"), replace(recipe, precision="fp32")), (device, recipe)):
-        learner = Learner(deepcopy(head).to(where), chosen, deepcopy(encoder).to(where)).eval()
+        objective = Objective(deepcopy(head).to(where), chosen, deepcopy(encoder).to(where)).eval()
         batch, vectors = next(batches(chosen, photo, 1, where)[1]), []
-        learner.head.projection_inlet.register_forward_pre_hook(lambda _, given, to=vectors: to.append(given[0]))
-        learner.total(learner(batch)).backward()
-        gradients = [weights.grad.flatten() for weights in learner.parameters() if weights.grad is not None]
+        objective.head.projection_inlet.register_forward_pre_hook(lambda _, given, to=vectors: to.append(given[0]))
+        objective.total(objective(batch)).backward()
+        gradients = [weights.grad.flatten() for weights in objective.parameters() if weights.grad is not None]
         found.append([vectors[0].detach().flatten().cpu(), torch.cat(gradients).cpu()])
     return [float(torch.cosine_similarity(a.double(), b.double(), dim=0)) for a, b in zip(*found, strict=True)]
 

@@ -13,7 +13,7 @@ from typer import Argument, Option
 import fieldmark
 from fieldmark.cli import options as opt
 from fieldmark.cli import printing
-from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.errors import InputError, quoting_flags
 
 SOME_UNREADABLE = 1
 MISTAKE_IN_INPUT = 2
@@ -108,6 +108,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint in --out.")] = False,
     prior: opt.Prior = None,
     names: opt.Names = None,
+    style: opt.SummaryFormat = opt.Summary.TABLE,
     seed: opt.Seed = 0,
     device: opt.Device = None,
     settings: opt.Settings = None,
@@ -131,7 +132,7 @@ def train(
         settings=changes,
     )
     if _leads():
-        printing.trained(report)
+        printing.trained(report, style)
         _exit_if_any(report.unreadable)
 
 
@@ -226,14 +227,19 @@ def explain(
     model: opt.Model,
     photo: Annotated[Path, Argument(metavar="PHOTO")],
     out: Annotated[Path, Option(metavar="FILE.png|FILE.html", help="The picture or page to write.")],
+    box: Annotated[str | None, Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Where the subject is.")] = None,
     top: opt.Top = 2,
     among: opt.Among = None,
     prior: opt.Prior = None,
     names: opt.Names = None,
     device: opt.Device = None,
+    settings: opt.Settings = None,
 ) -> None:
     """Draw why the model names a photo as it does."""
-    found = fieldmark.explain(model, photo, out=out, top=top, among=among, prior=prior, names=names, device=device)
+    changes = opt.pairs(settings, "--set")
+    found = fieldmark.explain(
+        model, photo, out=out, box=box, top=top, among=among, prior=prior, names=names, device=device, settings=changes
+    )
     printing.explained(found, out)
 
 
@@ -253,9 +259,14 @@ def filters(
 
 
 @app.command()
-def export(model: opt.Model, out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
+def export(
+    model: opt.Model,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    settings: opt.Settings = None,
+) -> None:
     """Write the model as one ONNX file, which runs without fieldmark."""
-    printing.say(f"Saved {fieldmark.export(model, out=out)}")
+    changes = opt.pairs(settings, "--set")
+    printing.say(f"Saved {fieldmark.export(model, out=out, settings=changes)}")
 
 
 @app.command()
@@ -328,12 +339,16 @@ def main() -> None:
     log.propagate = False
     # A file name that the terminal's encoding lacks must not cost the rest of the answers.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        app(prog_name="fieldmark")
-    except (InputError, OSError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.strerror:
-            where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            message = f"{where}{error.strerror}. Check the disk's free space and the permissions, then run this again."
-        print(f"error: {printing.plain(message)}", file=sys.stderr)
-        sys.exit(MISTAKE_IN_INPUT)
+    with quoting_flags():
+        try:
+            app(prog_name="fieldmark")
+        except (InputError, OSError) as error:
+            print(f"error: {printing.plain(_message(error))}", file=sys.stderr)
+            sys.exit(MISTAKE_IN_INPUT)
+
+
+def _message(error: InputError | OSError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return f"{where}{error.strerror}. Check the disk's free space and the permissions, then run this again."
+    return str(error)

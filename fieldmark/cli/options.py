@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -78,8 +78,8 @@ ListingFormat = Annotated[Listing, Option("--format", case_sensitive=False)]
 SummaryFormat = Annotated[Summary, Option("--format", case_sensitive=False)]
 
 
-def pairs(given: list[str] | None, option: str) -> dict[str, str]:
-    """Read the repeats of an option that takes KEY=VALUE."""
+def pairs(given: list[str] | None, option: str) -> Any:
+    """Read the repeats of an option that takes KEY=VALUE. The verb checks the keys, and converts the values."""
     found = {}
     for item in given or []:
         key, equals, value = item.partition("=")

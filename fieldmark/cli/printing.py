@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.cache import CacheReport
     from fieldmark.pipelines.neighbours import Neighbour
     from fieldmark.pipelines.shared.query_options import Answer
-    from fieldmark.pipelines.training.run import TrainReport
+    from fieldmark.pipelines.training.report import TrainReport
     from fieldmark.vision.explain.explanation import Explanation
+    from fieldmark.vision.record import Estimate
 
 _HEADLINES = {
     "top1": "Top-1",
@@ -107,36 +108,58 @@ def built(report: "BuildReport") -> None:
     say(f"Saved {report.out}")
 
 
-def trained(report: "TrainReport") -> None:
+def trained(report: "TrainReport", style: Summary) -> None:
+    if style == Summary.JSON:
+        print(json.dumps(report.summary(), indent=2))
+        return
     counts = report.photo_counts
     distinct = sum(counts.values())
     say(
         f"Saved {report.out}: {count(len(counts), 'class')}, from {count(report.photos, 'photo')} "
         f"({report.encoded:,} newly encoded)"
     )
+    if report.cropped:
+        say(f"Cropped {count(report.cropped, 'photo')} to their boxes. Give new photos boxes too.")
     if distinct < report.photos:
         say(f"With each burst of near-identical photos as one, they count as {distinct:,}.")
     if unpictured := [name for name, photos in counts.items() if not photos]:
         say(_named("No photos, so known from knowledge alone", unpictured))
     if report.without_knowledge:
         say(_named("No knowledge, so known from photos alone", report.without_knowledge))
-    if expected := report.zero_shot:
+    if report.zero_shot:
         table(["Space", "Trust %", "Zero-shot alone %"], ((n, s.trust, s.zero_shot) for n, s in report.spaces.items()))
         say(
-            f"\nExpected zero-shot accuracy: {expected.accuracy:.1f}% ± {expected.standard_error:.1f}, among "
-            f"{expected.among} classes with their photos withheld ({count(expected.photos, 'photo')})"
+            f"All spaces together: {_estimated(report.zero_shot)}, among only {report.zero_shot.among} withheld classes"
         )
-    elif report.spaces and report.validation_photos is not None:
-        say("Zero-shot accuracy: not estimated, because the backbone was trained on every class that has photos.")
-    elif report.spaces:
+    elif report.spaces and report.validation_photos is None:
         say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
-    if held := report.held_out:
-        say(
-            f"Held-out accuracy: {held.accuracy:.1f}% ± {held.standard_error:.1f}, on "
-            f"{count(held.photos, 'photo')} among {count(held.among, 'class')}"
-        )
+    _expected_accuracy(report, has_unpictured=bool(unpictured))
+
+
+def _estimated(estimate: "Estimate") -> str:
+    return f"{estimate.accuracy:.1f}% ± {estimate.standard_error:.1f}"
+
+
+def _expected_accuracy(report: "TrainReport", *, has_unpictured: bool) -> None:
+    held, unseen = report.held_out, report.unseen
+    say(f"\nExpected accuracy, among all {len(report.photo_counts):,} classes")
+    if held:
+        say(f"  Classes with photos:    {_estimated(held)}, from {count(held.photos, 'held-out photo')}")
     else:
-        say("Held-out accuracy: not measured, because no photo was held out.")
+        say("  Classes with photos:    not measured, because no photo could be held out")
+    if unseen:
+        say(f"  Classes without photos: {_estimated(unseen)}, from withholding the other classes in turn")
+    elif has_unpictured:
+        is_tuned = report.validation_photos is not None
+        why = "the backbone has learned every other class" if is_tuned else "too few others have photos and knowledge"
+        say(f"  Classes without photos: not measured, because {why}")
+    if unseen and report.overall is not None:
+        say(f"  All classes together:   {report.overall:.1f}%")
+    if held:
+        say("This assumes that new photos are taken as these were. Expect less from other places, seasons or cameras.")
+    if held and report.in_one_scene:
+        some = f"{len(report.in_one_scene)} of the classes ({listing(report.in_one_scene, most=3)})"
+        say(f"The photos of {some} all seem to show one scene, which is too easy a test.")
 
 
 def added(report: "AddReport") -> None:
@@ -151,6 +174,8 @@ def added(report: "AddReport") -> None:
         for name in dict.fromkeys([*report.classes, *report.photo_counts, *report.spaces])
     )
     table(["Class", "New", "Photos added", "Placed in"], rows)
+    if report.already_fitted:
+        say(f"\nLeft out {count(len(report.already_fitted), 'photo')} that the model had learned from already.")
 
 
 def answers(found: Iterable["Answer"], style: Listing) -> list[str]:

@@ -7,7 +7,6 @@ earlier model whole, and saving never touches a file that is not the model's.
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -20,15 +19,14 @@ from fieldmark.data.base.files import (
     check_writable,
     existing,
     is_clutter,
-    partial_name,
     replacing,
-    sweep_partials,
 )
 from fieldmark.data.base.tensor_file import FileFormat
 from fieldmark.data.classes.embeddings import Embeddings
 
-FORMAT = FileFormat("fieldmark-model", version=1, made_by="train")
+FORMAT = FileFormat("fieldmark-model", version=2, made_by="train")
 MANIFEST = "model.json"
+_LOCK = ".lock"
 INT8_ENCODER, INT8_MERGING, INT8_HEAD = "int8-encoder", "int8-merging", "int8-head"
 TRAINING = "training"  # The folder, within a fine-tuned model's, of its checkpoints and its log.
 _PART = re.compile(
@@ -59,11 +57,12 @@ class Manifest:
             return [Manifest(self.folder, {**content}) for content in self.content.get("members") or [self.content]]
 
     @property
-    def classes(self) -> list[str]:
-        return self.content["classes"]
+    def parts(self) -> list[str]:
+        with FORMAT.explaining_damage(self.folder):
+            return list(self.content["files"])
 
     def has(self, part: str) -> bool:
-        return part in self.content["files"]
+        return part in self.parts
 
     def read_part(self, part: str) -> bytes:
         content = self.file(part).read_bytes()
@@ -115,26 +114,24 @@ def write_model(folder: Path, parts: Mapping[str, bytes], content: Mapping[str, 
 
 
 def write_ensemble(folder: Path, members: Sequence[Manifest]) -> None:
-    files = ((each.file(part).name, each.read_part(part)) for each in members for part in each.content["files"])
+    files = ((each.file(part).name, each.read_part(part)) for each in members for part in each.parts)
     _write(folder, files, {"members": [each.content for each in members]})
 
 
 def _write(folder: Path, files: Iterable[tuple[str, bytes]], content: Mapping[str, Any]) -> None:
+    from filelock import FileLock  # Slow to import, and a query writes nothing.
+
     check_model_output(folder)
-    manifest, written = json.dumps({**FORMAT.stamp, **content}, indent=1).encode(), set()
-    sweep_partials(folder.absolute())
-    target = folder if folder.exists() else partial_name(folder)
-    try:
+    manifest = json.dumps({**FORMAT.stamp, **content}, indent=1).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    # Without the lock, each of two runs would clear away the other's files as an earlier model's.
+    with FileLock(folder / _LOCK):
+        written = set()
         for name, data in chain(files, [(MANIFEST, manifest)]):
-            with replacing(target / name) as file:
+            with replacing(folder / name) as file:
                 file.write(data)
             written.add(name)
-        if target != folder:
-            target.rename(folder)
-    finally:
-        if target != folder:
-            shutil.rmtree(target, ignore_errors=True)
-    for path in folder.iterdir():
-        is_abandoned = path.suffix == ".partial" and _PART.match(path.name, 1)
-        if is_abandoned or (_PART.fullmatch(path.name) and path.name not in written):
-            path.unlink()
+        for path in folder.iterdir():
+            is_abandoned = path.suffix == ".partial" and _PART.match(path.name, 1)
+            if is_abandoned or (_PART.fullmatch(path.name) and path.name not in written):
+                path.unlink()

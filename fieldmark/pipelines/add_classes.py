@@ -1,12 +1,13 @@
 """`add-classes`: a copy of a model with more classes, from knowledge, photos or both."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
-from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
@@ -21,10 +22,12 @@ from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_pa
 from fieldmark.pipelines.knowledge.placement import place_knowledge
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
-from fieldmark.pipelines.query import load
+from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
+from fieldmark.pipelines.shared.settings import KnowledgeSettings
+from fieldmark.pipelines.training.classes import usable_classes
 from fieldmark.vision.model import Model
-from fieldmark.vision.training.extend_head import grow_head
+from fieldmark.vision.streams.class_space import class_spaces
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class AddReport:
     classes: list[str]  # The new ones.
     photo_counts: dict[str, int]  # The photos added, to new classes and to old ones.
     spaces: dict[str, list[str]]  # The spaces in which each class was placed.
+    already_fitted: dict[
+        str, str | None
+    ]  # Photos left out, each with the class that the model learned it as, if known.
     unreadable: list[Unreadable]
 
 
@@ -50,7 +56,7 @@ def add_classes(
     classes: Paths | None = None,
     names: PathLike | None = None,
     device: str | None = None,
-    settings: Mapping[str, object] | None = None,
+    settings: KnowledgeSettings | None = None,
 ) -> AddReport:
     """Save as `out` a model that also knows these classes. A class that it has already gains the photos.
 
@@ -81,7 +87,8 @@ def add_classes(
         check_leftovers(old.classes, dataset.classes, embeddings, listed)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
-    found = LabelledPhotos.read(dataset.for_training(), cropped=old.record["recipe"]["crop_to_box"] == "yes")
+    found = LabelledPhotos.read(dataset.for_training(), crop_to_box=classifier.crop_to_box)
+    already_fitted = _already_fitted(old, found)
     new = _grow(old, embeddings, found.without(old.fitted_photos))
     before = old.photo_counts()
     report = AddReport(
@@ -91,11 +98,12 @@ def add_classes(
             name: n - before.get(name, 0) for name, n in new.photo_counts().items() if n > before.get(name, 0)
         },
         spaces=_newly_covered(old.embeddings, new.embeddings),
+        already_fitted=already_fitted,
         unreadable=found.unreadable,
     )
     if not (report.classes or report.photo_counts or report.spaces):
         raise InputError(f"{model}: already has all of these classes and photos. To change its knowledge, train again.")
-    _extend_prior(old, new)
+    new.head.set_prior(_extended_prior(old, new))
     new.save(out)
     return report
 
@@ -109,27 +117,37 @@ def _read_photos(photos: PathLike | None, classes: Sequence[str], names: Names) 
     return Dataset(dataset.path, [matches.get(name, name) for name in dataset.classes], samples)
 
 
-def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
-    recipe, added, fitted = old.record["recipe"], None, set(old.fitted_photos)
-    usable = {*old.classes, *embeddings.described()}
-    classes = [name for name in embeddings.classes if name in usable]
-    if photos.samples:
-        with photos.features(old.runtime.without_merging()) as (store, readable):
-            rows = photos.without_conflicts(readable)
-            usable |= {photos.samples[row].label for row in rows}
-            classes = [name for name in embeddings.classes if name in usable]
-            if rows:
-                added = (
-                    store.vectors,
-                    photos.photo_set(store, rows, classes, by_similarity=recipe["bursts"] == "similarity"),
+def _already_fitted(model: Model, photos: LabelledPhotos) -> dict[str, str | None]:
+    """Name the photos that a model has learned from. It cannot unlearn one, so none of them moves to another class."""
+    found: dict[str, str | None] = {}
+    for sample, content in zip(photos.samples, photos.digests, strict=True):
+        if (number := model.fitted_photos.get(content)) is not None:
+            found[str(sample.path)] = learned = model.classes[number] if number >= 0 else None
+            if learned != sample.label:
+                log.warning(
+                    "Left out %s: the model has learned it as %s. To make it count for %s, train again.",
+                    *(sample.path, learned or "one of its classes", sample.label),
                 )
-            fitted |= {photos.digests[row] for row in rows}
-    if left_out := [name for name in embeddings.classes if name not in usable]:
-        log.warning("Left out classes that have neither photos nor knowledge: %s", listing(left_out, most=50))
+    return found
+
+
+def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
+    with ExitStack() as stack:
+        store, readable = (
+            stack.enter_context(photos.features(old.runtime.for_fitting())) if photos.samples else (None, [])
+        )
+        rows, added = photos.without_conflicts(readable), None
+        classes = usable_classes(embeddings, [photos.samples[row] for row in rows], always=old.classes)
+        if store and rows:
+            by_similarity = old.training.recipe.data.bursts == "similarity"
+            photo_set = photos.photo_set(store, rows, classes, by_similarity=by_similarity)
+            added = store.vectors[photo_set.rows], photo_set
     embeddings = embeddings.arranged({name: name for name in classes})
-    head = grow_head(old.head, len(classes), embeddings.spaces, added)
-    record = old.record | {"added": [*old.record.get("added", []), *classes[len(old.classes) :]]}
-    return Model(old.runtime, head, embeddings, fitted, record, old.exemplars)
+    head = old.head.extended(len(classes), class_spaces(embeddings.spaces), added)
+    training = replace(old.training, added=[*old.training.added, *classes[len(old.classes) :]])
+    return Model(
+        old.runtime, head, embeddings, old.fitted_photos | photos.fitted(rows, classes), training, old.exemplars
+    )
 
 
 def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:
@@ -141,9 +159,10 @@ def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:
     return {name: spaces for name, spaces in gained.items() if spaces}
 
 
-def _extend_prior(old: Model, new: Model) -> None:
-    prior = new.head.fusion.log_prior
-    if old.record["prior"] == "table":  # It says nothing of the new classes, so they are of middling frequency.
-        prior[len(old.classes) :] = prior[: len(old.classes)].median()
-    else:
-        prior.copy_(torch.from_numpy(log_prior(old.record["prior"], new.photo_counts(), Names())))
+def _extended_prior(old: Model, new: Model) -> torch.Tensor:
+    if old.training.prior != "table":
+        return torch.from_numpy(log_prior(old.training.prior, new.photo_counts(), Names()))
+    known = (
+        old.head.fusion.log_prior.cpu()
+    )  # The table says nothing of the new classes, so they are of middling frequency.
+    return torch.cat([known, known.median().expand(len(new.classes) - len(known))])

@@ -22,6 +22,7 @@ from fieldmark.pipelines.knowledge.knowledge import Knowledge, Source
 from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_paths
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
+from fieldmark.pipelines.shared.settings import BuildSettings
 from fieldmark.text import spaces as text_spaces
 
 # Raise this when a change makes the same inputs give other vectors.
@@ -30,7 +31,7 @@ _TRIPLES_FOR_A_GPU = 1_000_000
 
 
 @dataclass(frozen=True)
-class BuildSettings(SourceSettings):
+class EmbeddingRecipe(SourceSettings):
     """docs/settings.md explains each of these."""
 
     dim: int = number(120, least=2, most=1024)
@@ -68,10 +69,10 @@ def build_embeddings(
     dim: int = 120,
     seed: int = 0,
     device: str | None = None,
-    settings: Mapping[str, object] | None = None,
+    settings: BuildSettings | None = None,
 ) -> BuildReport:
     """Turn knowledge into class embeddings, and save them as `out`. Unchanged stages come from the cache."""
-    chosen = override(BuildSettings(), {"dim": dim, "seed": seed, **(settings or {})})
+    chosen = override(EmbeddingRecipe(), {"dim": dim, "seed": seed, **(settings or {})})
     out, class_vectors = check_output(out, ".safetensors"), class_vectors or {}
     sources = attributes, triples, sparql, articles, wikipedia, class_vectors
     options = KnowledgeOptions(*sources, out=out, save_knowledge=save_knowledge, settings=chosen)
@@ -114,7 +115,7 @@ def build_embeddings(
 
 @dataclass
 class _Stages:
-    settings: BuildSettings
+    settings: EmbeddingRecipe
     seconds: dict[str, float | None]
     link_prediction: dict[str, Any] | None = None
 

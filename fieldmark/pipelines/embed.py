@@ -15,7 +15,7 @@ from fieldmark.data.model_folder import load_embeddings
 from fieldmark.data.photos.decoding import Unreadable
 
 if TYPE_CHECKING:
-    from fieldmark.pipelines.query import Photos
+    from fieldmark.pipelines.shared.photo_inputs import Photos
 
 
 @dataclass(frozen=True)
@@ -56,27 +56,26 @@ def _of_classes(source: PathLike, space: str | None) -> Vectors:
 
 
 def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: str | None) -> Vectors:
-    from fieldmark.pipelines.query import load, named_photos  # Class vectors need no torch.
+    from fieldmark.pipelines.shared.classifier import load  # Class vectors need no torch.
+    from fieldmark.pipelines.shared.photo_inputs import named_photos
     from fieldmark.vision.encoder.encoder import Encoded
+    from fieldmark.vision.streams.projection_stream import ProjectionStream
 
-    model, named = load(source, device=device).model, list(named_photos(photos))
-    head, found = model.head, model.runtime.extractor(steady=True).features(photo for _, photo in named)
-    projections = dict(zip(head.spec.spaces, head.projection_list(), strict=True))
-    if space not in (None, "features", *projections):
-        raise InputError(f"--space: the model has no '{space}'. {choose_from(str(space), ['features', *projections])}")
+    classifier = load(source, device=device)
+    model, named = classifier.model, list(named_photos(photos, classifier.crop_to_box))
+    projections, spaces = model.head.stream(ProjectionStream), ["features", *model.embeddings.spaces]
+    if space not in (None, *spaces):
+        raise InputError(f"--space: the model has no '{space}'. {choose_from(str(space), spaces)}")
+    found = model.runtime.extractor().features(photo.shown for photo in named)
     labels, unreadable, rows = [], [], defaultdict(list)
-    for features, (name, _) in zip(track(found, "Embedding", unit="photos", total=len(named)), named, strict=True):
+    for features, (name, *_) in zip(track(found, "Embedding", unit="photos", total=len(named)), named, strict=True):
         if isinstance(features, InputError):
             unreadable.append(Unreadable(name, str(features)))
             log.warning("%s", unreadable[-1])
             continue
         labels.append(name)
-        encoded = Encoded.of(features, model.encoder.device)
-        whitened = head.projection_inlet(encoded.vectors)
-        for label, vector in {
-            "features": encoded.vectors,
-            **{n: p.project(whitened) for n, p in projections.items()},
-        }.items():
+        vectors = Encoded.of(features, model.encoder.device).vectors
+        for label, vector in {"features": vectors, **(projections.project(vectors) if projections else {})}.items():
             if space in (None, label):
                 rows[label].append(vector[0].cpu().numpy())
     if not labels:

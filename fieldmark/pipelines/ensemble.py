@@ -6,6 +6,7 @@ from pathlib import Path
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.model_folder import Manifest, check_model_output, write_ensemble
+from fieldmark.vision.record import ModelRecord
 
 
 def ensemble(models: Sequence[PathLike], *, out: PathLike) -> Path:
@@ -17,15 +18,16 @@ def ensemble(models: Sequence[PathLike], *, out: PathLike) -> Path:
     members = [member for path in paths for member in Manifest.read(path).members()]
     if len(members) < 2:
         raise InputError("An ensemble takes two models or more.")
-    first = members[0]
-    for member in members:
-        if member.classes != first.classes:
-            odd = sorted(set(member.classes) ^ set(first.classes))
+    first, *others = map(ModelRecord.read, members)
+    for member, other in zip(members[1:], others, strict=True):
+        pair = f"{member.folder} and {members[0].folder}"
+        if other.classes != first.classes:
+            odd = sorted(set(other.classes) ^ set(first.classes))
             raise InputError(
-                f"{member.folder} and {first.folder} differ in their classes ({listing(odd) or 'the order'}). "
+                f"{pair} differ in their classes ({listing(odd) or 'the order'}). "
                 "Train them on the same data, with the same --embeddings."
             )
-        if member.content["record"]["prior"] != first.content["record"]["prior"]:
-            raise InputError(f"{member.folder} and {first.folder} differ in their --prior. Train them with the same.")
+        if other.training.prior != first.training.prior:
+            raise InputError(f"{pair} differ in their --prior. Train them with the same.")
     write_ensemble(folder, members)
     return folder

@@ -1,10 +1,9 @@
 """`evaluate`: a model's accuracy on photos that it was not fitted on."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,14 +16,17 @@ from fieldmark.data.classes.class_lists import ClassList
 from fieldmark.data.classes.names import Names, misspelt_pairs
 from fieldmark.data.classes.ranks import hierarchy
 from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.data.photos.samples import Sample
-from fieldmark.pipelines.query import Classifier, load
+from fieldmark.pipelines.shared.classifier import Classifier, load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.shared.query_options import QueryOptions
-from fieldmark.pipelines.training.classes import should_crop
+from fieldmark.pipelines.shared.settings import QuerySettings
 from fieldmark.vision import metrics
 from fieldmark.vision.encoder.outputs import Scores, averaged
 from fieldmark.vision.features.store import FeatureStore
+from fieldmark.vision.figures import Evaluation, OutsideFigures
+from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.model import Model
 
 _OUTSIDE = -1
@@ -41,11 +43,11 @@ def evaluate(
     report: PathLike | None = None,
     names: PathLike | None = None,
     device: str | None = None,
-    settings: Mapping[str, object] | None = None,
-) -> dict[str, Any]:
+    settings: QuerySettings | None = None,
+) -> Evaluation:
     """Measure a model on the data's test split, else its validation split, else all of it.
 
-    Figures are in percent. docs/commands.md defines each key.
+    Figures are in percent. `Evaluation` defines each key.
 
     Args:
         report: an HTML file in which to draw them too.
@@ -53,13 +55,13 @@ def evaluate(
     page = None if report is None else check_output(report, ".html")
     classifier = load(model, device=device, settings=settings)
     matcher = classifier.names(names)
-    question = classifier.question(among=among, prior=prior, names=names)
+    options = classifier.options(among=among, prior=prior, names=names)
     split, samples = read_dataset(data, matcher).for_evaluation()
     if not samples:
         raise InputError(f"{data}: holds no photos. Put each class's photos in a folder named after it.")
     models, known = classifier.models, set().union(*(model.fitted_photos for model in classifier.models))
-    cropped = should_crop(samples, "auto") or any(model.record["recipe"]["crop_to_box"] == "yes" for model in models)
-    found = LabelledPhotos.read(_respelt(samples, classifier.classes, matcher, where=data), cropped=cropped)
+    samples = _respelt(samples, classifier.classes, matcher, where=data)
+    found = LabelledPhotos.read(samples, crop_to_box=classifier.crop_to_box)
     photos = found.without(known)
     fitted = [sample.path for sample, content in zip(found.samples, found.digests, strict=True) if content in known]
     if fitted and not photos.samples:
@@ -70,7 +72,7 @@ def evaluate(
     if fitted:
         log.warning("Left out %d photos that the model was fitted on: %s", len(fitted), listing(fitted, most=3))
 
-    number_of = {name: number for number, name in enumerate(classifier.classes) if question.allowed[number]}
+    number_of = {name: number for number, name in enumerate(classifier.classes) if options.allowed[number]}
     with ExitStack() as stack:
         # Every member fails on the same photos, so only the first one's list of them is kept.
         views = [photos, *(replace(photos, unreadable=[]) for _ in models[1:])]
@@ -79,16 +81,12 @@ def evaluate(
         labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
             raise InputError(f"{data}: has no photos left of the classes that the model may name. Check --among.")
-        columns = _columns(classifier, question, [store for store, _ in opened], torch.tensor(rows), labels)
+        columns = _columns(classifier, options, [store for store, _ in opened], torch.tensor(rows), labels)
     inside = {name: values[columns["label"] != _OUTSIDE] for name, values in columns.items()}
     outside = {name: values[columns["label"] == _OUTSIDE] for name, values in columns.items()}
-    figures = {
-        "split": split,
-        **_figures(inside, classifier),
-        **_outside_figures(inside, outside, {photos.samples[row].label for row in rows} - set(number_of)),
-        "left_out_as_fitted": len(fitted),
-        "unreadable": [asdict(photo) for photo in photos.unreadable],
-    }
+    figures = _figures(inside, classifier, split, len(fitted), photos.unreadable)
+    if strangers := {photos.samples[row].label for row in rows} - set(number_of):
+        figures["outside"] = _outside_figures(inside, outside, strangers)
     if page:
         from fieldmark.report.evaluation_page import Outcomes, write_report  # matplotlib is slow to import.
 
@@ -109,7 +107,7 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
 
 
 def _columns(
-    classifier: Classifier, question: QueryOptions, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
+    classifier: Classifier, options: QueryOptions, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
 ) -> Columns:
     """Reduce each photo to a few numbers, so that memory does not grow as photos times classes."""
     counts = np.array(list(classifier.photo_counts.values()))
@@ -120,20 +118,20 @@ def _columns(
         batch, truth = rows[start : start + _PHOTOS_AT_ONCE], labels[start : start + _PHOTOS_AT_ONCE]
         members = [_run(model, store, batch) for model, store in zip(classifier.models, stores, strict=True)]
         scores = averaged([scores for scores, _ in members])
-        probabilities, unknown = question.judge(scores)
+        probabilities, unknown = options.judge(scores)
         columns = {
             "label": truth,
             "predicted": probabilities.argmax(axis=1),
             "confidence": probabilities.max(axis=1),
             "top5": (np.argsort(-probabilities, axis=1, kind="stable")[:, :5] == truth[:, None]).any(axis=1),
-            "zero_shot": _is_right(np.where(unseen & question.allowed, probabilities, -np.inf), truth),
+            "zero_shot": _is_right(np.where(unseen & options.allowed, probabilities, -np.inf), truth),
             "unknown": unknown,
             "familiarity": scores.familiarity,
         }
         for number, (_, streams) in enumerate(members, start=1):
             prefix = f"stream/{number}:" if len(members) > 1 else "stream/"
             for name, alone in streams.items():
-                columns[prefix + name] = _is_right(np.where(question.allowed, alone, -np.inf), truth)
+                columns[prefix + name] = _is_right(np.where(options.allowed, alone, -np.inf), truth)
         for rank, groups in ranks.items():
             totals = np.array([np.bincount(groups, row) for row in probabilities])
             columns[f"rank/{rank}"] = totals.argmax(axis=1) == groups[truth]
@@ -144,21 +142,19 @@ def _columns(
 
 def _run(model: Model, store: FeatureStore, rows: Tensor) -> tuple[Scores, Columns]:
     """Give a model's scores, and each stream's own, which are −∞ for a class that it cannot score."""
-    head, parts = model.head, []
-    for encoded in store.batches(rows, model.encoder.device):
-        evidence = head.evidence(encoded)
-        refiners = zip(evidence.refiners, evidence.reaches, strict=True)
-        alone = [evidence.cosines, *(scores.masked_fill(~reach, -torch.inf) for scores, reach in refiners)]
-        parts.append([*head.decide(evidence), *alone])
-    logs, familiarity, *streams = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
-    return Scores(logs, familiarity), dict(zip(["prototype", *head.refiner_names], streams, strict=True))
+    batches = [model.score(encoded) for encoded in store.batches(rows, model.encoder.device)]
+    scores = Scores(*map(np.concatenate, zip(*(scores for scores, _ in batches), strict=True)))
+    alone = StreamScores.joined([streams for _, streams in batches]).alone()
+    return scores, {name: each.numpy() for name, each in alone.items()}
 
 
 def _is_right(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (scores.argmax(axis=1) == labels) & (scores.max(axis=1) > -np.inf)
 
 
-def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
+def _figures(
+    columns: Columns, classifier: Classifier, split: str, fitted: int, unreadable: Sequence[Unreadable]
+) -> Evaluation:
     labels, predicted, confidence = columns["label"], columns["predicted"], columns["confidence"]
     right = labels == predicted
     counts = np.array(list(classifier.photo_counts.values()))
@@ -167,7 +163,8 @@ def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
     def under(prefix: str) -> dict[str, float]:
         return {k.removeprefix(prefix): metrics.percent(v) for k, v in columns.items() if k.startswith(prefix)}
 
-    figures: dict[str, Any] = {
+    figures: Evaluation = {
+        "split": split,
         "images": len(labels),
         "top1": metrics.percent(right),
         "top5": metrics.percent(columns["top5"]),
@@ -175,6 +172,13 @@ def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
         "macro_f1": round(float(np.mean([row["f1"] for row in classes])), 2),
         "ece": metrics.calibration_error(confidence, right),
         "unknown": metrics.percent(columns["unknown"]),
+        "streams": under("stream/"),
+        "ranks": under("rank/"),
+        "by_training_photos": metrics.by_training_photos(labels, right, confidence, columns["unknown"], counts),
+        "confused": metrics.confused_pairs(labels, predicted, classifier.classes),
+        "classes": classes,
+        "left_out_as_fitted": fitted,
+        "unreadable": [{"image": photo.image, "error": photo.error} for photo in unreadable],
     }
     is_unseen = counts[labels] == 0
     if is_unseen.any():
@@ -182,25 +186,15 @@ def _figures(columns: Columns, classifier: Classifier) -> dict[str, Any]:
         seen = None if is_unseen.all() else metrics.mean_per_class(labels[~is_unseen], right[~is_unseen])
         harmonic = None if seen is None else round(2 * seen * unseen / max(seen + unseen, 1e-9), 2)
         zero_shot = metrics.mean_per_class(labels[is_unseen], columns["zero_shot"][is_unseen])
-        figures |= {"zero_shot": zero_shot, "seen": seen, "unseen": unseen, "harmonic": harmonic}
-    return figures | {
-        "streams": under("stream/"),
-        "ranks": under("rank/"),
-        "by_training_photos": metrics.by_training_photos(labels, right, confidence, columns["unknown"], counts),
-        "confused": metrics.confused_pairs(labels, predicted, classifier.classes),
-        "classes": classes,
-    }
+        figures.update({"zero_shot": zero_shot, "seen": seen, "unseen": unseen, "harmonic": harmonic})
+    return figures
 
 
-def _outside_figures(inside: Columns, outside: Columns, classes: set[str]) -> dict[str, Any]:
-    """Describe the photos of classes that the model may not name, for which "unknown" is the right answer."""
-    if not classes:
-        return {}
-    figures = {
+def _outside_figures(inside: Columns, outside: Columns, classes: set[str]) -> OutsideFigures:
+    return {
         "classes": sorted(classes),
         "images": len(outside["label"]),
         "unknown": metrics.percent(outside["unknown"]),
         "auroc": metrics.auroc(inside["familiarity"], outside["familiarity"]),
         "auroc_of_top_probability": metrics.auroc(inside["confidence"], outside["confidence"]),
     }
-    return {"outside": figures}

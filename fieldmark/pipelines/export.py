@@ -3,15 +3,20 @@
 from pathlib import Path
 
 from fieldmark.data.base.files import PathLike, check_output, replacing
-from fieldmark.pipelines.query import load
-from fieldmark.vision.runtime.onnx_export import whole_model
+from fieldmark.pipelines.shared.classifier import load
+from fieldmark.pipelines.shared.settings import QuerySettings
+from fieldmark.vision.runtime.onnx_export import fp32_model, int8_model, labelled
 
 
-def export(model: PathLike, *, out: PathLike) -> Path:
-    """Write the fp32 model, with its classes and its preprocessing in the file's metadata."""
+def export(model: PathLike, *, out: PathLike, settings: QuerySettings | None = None) -> Path:
+    """Write the model as `query` runs it on this CPU, with its classes and its preprocessing in the file's metadata.
+
+    That is in int8 where the model has such a graph. Otherwise, or with the setting `precision=fp32`, it is in fp32.
+    """
     path = check_output(out, ".onnx")
-    trained = load(model, device="cpu").model
-    content = whole_model(trained.encoder, trained.head, trained.classes)
+    trained = load(model, device="cpu", settings=settings).model
+    encoder, head, int8 = trained.encoder, trained.head, trained.runtime.int8_graph()
+    graph = int8_model(int8, encoder, head) if int8 else fp32_model(encoder, head)
     with replacing(path) as file:
-        file.write(content)
+        file.write(labelled(graph, trained.classes, encoder.spec.image_size))
     return path

@@ -12,14 +12,16 @@ from fieldmark.data.base.files import PathLike, check_output, replacing
 from fieldmark.data.base.progress import log
 from fieldmark.data.photos.decoding import Photo, Unreadable, load_photo, load_picture
 from fieldmark.data.photos.samples import Sample
-from fieldmark.pipelines.query import Photos, load, named_photos
+from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
+from fieldmark.pipelines.shared.photo_inputs import Photos, named_photos
 from fieldmark.report.filter_picture import FilterFigures, filters_png
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.explain.exemplars import favourite_patches
-from fieldmark.vision.model import EncoderRuntime, Model
-from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.model import Model
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
+from fieldmark.vision.streams.filter_stream import FilterStream
 
 _PATCHES_SHOWN = 4
 
@@ -34,21 +36,22 @@ def filters(
     device: str | None = None,
 ) -> list[Unreadable]:
     """Draw what a class's filters find in some files or folders of its photos, and list those that are unreadable."""
-    files = [Path(photo) for _, photo in named_photos(photos) if isinstance(photo, str | os.PathLike)]
+    files = [Path(photo) for _, photo, _ in named_photos(photos, "no") if isinstance(photo, str | os.PathLike)]
     path = check_output(out, ".png", inputs=files)
     classifier = load(model, device=device)
     trained, (name,) = classifier.model, classifier.names(names).resolve([name], classifier.classes, where=model)
-    own = trained.head.filters_of(classifier.classes.index(name))
-    if own is None:
+    stream, output = trained.head.stream(FilterStream), trained.head.output_of(classifier.classes.index(name))
+    if stream is None or output is None:
         raise InputError(f"{model}: has no filters for '{name}'. Only a class that had photos in `train` has any.")
-    bank, found = trained.head.bank_list()[0], LabelledPhotos.read([Sample(file, name) for file in files])
+    bank, found = stream.banks[0], LabelledPhotos.read([Sample(file, name) for file in files])
+    own = bank.own(output)
     with found.features(trained.runtime) as (store, readable):
         rows = torch.tensor(readable)
         patches = favourite_patches(bank, own, store, rows, found.shown, count=_PATCHES_SHOWN)
         peaks = torch.cat([bank.pool(batch.patches[0]).cpu() for batch in store.batches(rows, bank.filters.device)])
     shown = found.shown[readable[int(peaks[:, own].mean(dim=1).argmax())]]
     grid, side = _grid(trained.runtime, shown), trained.encoder.grid_side
-    untrained = _untrained_grid(trained, shown) if trained.record["recipe"]["fine_tune"] else grid
+    untrained = _untrained_grid(trained, shown) if trained.training.recipe.fine_tune else grid
     before = None if untrained is None else bank.prepare(untrained) @ bank.starts[own].float().T
     after = bank.respond(grid, own)
 
@@ -77,9 +80,9 @@ def _grid(runtime: EncoderRuntime, photo: Photo) -> Tensor:
 
 def _untrained_grid(model: Model, photo: Photo) -> Tensor | None:
     """A model does not hold the weights that it was fine-tuned from, so this takes the published ones."""
-    recipe = Recipe(**model.record["recipe"])
+    recipe = model.training.recipe
     try:
-        if recipe.backbone_weights:
+        if recipe.encoder.backbone_weights:
             raise InputError("they came from a local file")
         return _grid(
             EncoderRuntime(Encoder.pretrained(recipe).to(model.encoder.device), model.runtime.precision), photo

@@ -1,9 +1,7 @@
 """`train`: photos and class embeddings to a model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
@@ -12,11 +10,16 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.photos.datasets import read_dataset
-from fieldmark.pipelines.training.classes import choose_samples, join_classes, model_classes, read_spaces, should_crop
+from fieldmark.pipelines.shared.settings import TrainSettings
+from fieldmark.pipelines.training.classes import (
+    check_pictured,
+    choose_samples,
+    join_classes,
+    read_spaces,
+    settle_cropping,
+)
+from fieldmark.pipelines.training.report import TrainReport
 from fieldmark.vision.recipe import read_recipe
-
-if TYPE_CHECKING:
-    from fieldmark.pipelines.training.run import TrainReport
 
 
 def train(
@@ -34,8 +37,8 @@ def train(
     names: PathLike | None = None,
     seed: int = 0,
     device: str | None = None,
-    settings: Mapping[str, object] | None = None,
-) -> "TrainReport":
+    settings: TrainSettings | None = None,
+) -> TrainReport:
     """Train a model on a data set's training photos, and save it in the folder `out`.
 
     Args:
@@ -53,18 +56,20 @@ def train(
     known = read_spaces(embeddings, spaces, chosen)
     matcher = Names.read(names, known.record)
     dataset = read_dataset(data, matcher)
-    sources = join_classes(dataset, known, matcher, keep_unmatched=chosen.unmatched == "keep")
+    sources = join_classes(dataset, known, matcher, keep_unmatched=chosen.data.unmatched == "keep")
     known = known.arranged(sources)
     withheld = matcher.resolve(read_class_list(unseen), list(sources), where=unseen) if unseen else []
     samples = choose_samples(dataset, set(withheld), shots, seed)
-    log_prior(prior, dict.fromkeys(model_classes(known, samples), 0), matcher)  # A mistake in it should cost no wait.
-    chosen = replace(chosen, crop_to_box="yes" if should_crop(samples, chosen.crop_to_box) else "no")
-    if chosen.fine_tune and chosen.stream_names() == ["projections"] and not known.spaces:
+    check_pictured(samples)
+    # A mistake in the prior should cost no wait.
+    log_prior(prior, dict.fromkeys([*(sample.label for sample in samples), *known.described()], 0), matcher)
+    chosen = settle_cropping(samples, chosen)
+    if chosen.fine_tune and chosen.head.streams == ("projections",) and not known.spaces:
         raise InputError(f"The recipe {recipe} trains projections into class spaces. Pass --embeddings.")
-    if chosen.fine_tune and chosen.held_out:
+    if chosen.fine_tune and chosen.calibration.held_out:
         samples += dataset.for_validation()
 
     from fieldmark.pipelines.training.run import Plan, run_training  # So a mistake above is told before torch loads.
 
-    plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, {"shots": shots, "unseen": withheld})
+    plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, shots, withheld)
     return run_training(plan, out, device=device, resume=resume)

@@ -55,11 +55,11 @@ def write_report(out: Path, figures: Mapping[str, Any], outcomes: Outcomes, mode
             "genuine": surest(right & (labels == other), 2),
         }
         pairs.append(pair | photos)
-    curves = model.record["curves"]
+    curves = model.training.curves
     page = render(
         "report.html",
         figures=figures,
-        record=model.record,
+        training=model.training,
         curves=charts.training_curves(curves) if curves else None,
         by_photos=charts.accuracy_by_photos(figures["by_training_photos"]),
         reliability=charts.reliability(confidence, right),

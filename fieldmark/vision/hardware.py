@@ -1,24 +1,76 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision, and getting by when a GPU cannot be used."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.progress import log
 
+Result = TypeVar("Result")
+
+CPU = torch.device("cpu")
+# CUDA's libraries and Apple's MPS raise a plain RuntimeError.
+_FULL = re.compile("out of memory|_ALLOC_FAILED", re.IGNORECASE)
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+class DeviceFull(InputError):
+    """A GPU has too little free memory."""
+
+
 def pick_device(name: str | None = None) -> torch.device:
-    """Give the named device, or else a GPU where there is one."""
+    """Give the named device, or else a GPU where there is one that works."""
     gpu = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     if name in (None, "auto"):
-        return gpu or torch.device("cpu")
+        if gpu and (failure := _failure_on(gpu)):
+            log.warning("Using the CPU, because the GPU cannot be used (%s).", failure)
+            return CPU
+        return gpu or CPU
     usable = ["cpu"]
     if gpu:
         usable += [gpu.type, *(f"{gpu.type}:{index}" for index in range(torch.accelerator.device_count()))]
     if name not in usable:
         raise InputError(f"--device {name}: this machine has no such device. Choose from: {', '.join(usable)}.")
+    if failure := _failure_on(torch.device(name)):
+        raise InputError(f"--device {name}: cannot be used ({failure}). Install a torch that supports it, or use cpu.")
     return torch.device(name)
+
+
+def _failure_on(device: torch.device) -> str:
+    """torch calls a GPU available even if it is too old for this build's kernels, or full, so one is run."""
+    try:
+        (torch.ones(2, 2, device=device) @ torch.ones(2, device=device)).sum().item()
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0]
+    return ""
+
+
+@contextmanager
+def explaining_full_memory(advice: str = "Free it, or pass --device cpu.") -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, DeviceFull) as error:
+        if isinstance(error, torch.OutOfMemoryError | DeviceFull) or _FULL.search(str(error)):
+            raise DeviceFull(f"The GPU's memory is full. {advice}") from error
+        raise
+
+
+def on_any_device(name: str | None, work: Callable[[torch.device], Result]) -> Result:
+    """Do the work on the named device. A GPU that nobody asked for gives way to the CPU when it is full."""
+    device = pick_device(name)
+    try:
+        with explaining_full_memory():
+            return work(device)
+    except DeviceFull:
+        if name not in (None, "auto") or device == CPU:
+            raise
+    log.warning("Using the CPU, because the GPU's memory is full.")
+    return work(CPU)
 
 
 def pick_precision(device: torch.device, setting: str = "auto") -> torch.dtype:

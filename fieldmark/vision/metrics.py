@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+
+from fieldmark.vision.figures import BandFigures, ClassFigures, ConfusedPair
 
 CALIBRATION_BINS = 15
 _PHOTO_BANDS = {"0": 0, "1": 1, "2-4": 4, "5-19": 19, "20-99": 99, "100+": np.inf}
@@ -30,33 +32,31 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 def auroc(higher: np.ndarray, lower: np.ndarray) -> float:
     """Give the chance that a value of `higher` is above one of `lower`, with a tie as half."""
-    ordered = np.sort(lower)
-    return percent((ordered.searchsorted(higher, "left") + ordered.searchsorted(higher, "right")) / (2 * len(lower)))
+    return percent(roc_auc_score([1] * len(higher) + [0] * len(lower), np.concatenate([higher, lower])))
 
 
 def per_class(
     labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str], photo_counts: np.ndarray
-) -> list[dict[str, Any]]:
+) -> list[ClassFigures]:
     """Describe each class that has test photos. One that is never predicted has a precision of 0."""
-    tested, called, hits = (
-        np.bincount(x, minlength=len(classes)) for x in (labels, predicted, labels[labels == predicted])
-    )
+    tested = np.unique(labels)
+    found = precision_recall_fscore_support(labels, predicted, labels=tested, zero_division=0)
     return [
         {
             "class": classes[number],
-            "images": int(tested[number]),
+            "images": int(images),
             "training_photos": int(photo_counts[number]),
-            "precision": percent(hits[number] / max(1, called[number])),
-            "recall": percent(hits[number] / tested[number]),
-            "f1": percent(2 * hits[number] / (tested[number] + called[number])),
+            "precision": percent(precision),
+            "recall": percent(recall),
+            "f1": percent(f1),
         }
-        for number in np.flatnonzero(tested).tolist()
+        for number, precision, recall, f1, images in zip(tested, *found, strict=True)
     ]
 
 
 def by_training_photos(
     labels: np.ndarray, right: np.ndarray, confidence: np.ndarray, unknown: np.ndarray, photo_counts: np.ndarray
-) -> list[dict[str, Any]]:
+) -> list[BandFigures]:
     bands = np.searchsorted(list(_PHOTO_BANDS.values()), photo_counts[labels])
     return [
         {
@@ -72,7 +72,7 @@ def by_training_photos(
     ]
 
 
-def confused_pairs(labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
+def confused_pairs(labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[ConfusedPair]:
     wrong = labels != predicted
     pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
     return [{"class": classes[a], "taken_for": classes[b], "images": n} for (a, b), n in pairs.most_common(10)]

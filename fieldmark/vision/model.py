@@ -1,46 +1,25 @@
 """A trained model: the encoder, the head and the class embeddings."""
 
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from fieldmark.data.base.cache import Arrays, cache_folder
-from fieldmark.data.base.settings import override
+from fieldmark.data.base.cache import Arrays
 from fieldmark.data.classes.embeddings import Embeddings
-from fieldmark.data.model_folder import FORMAT, INT8_HEAD, INT8_MERGING, Manifest, write_model
-from fieldmark.vision.encoder.encoder import Encoder, EncoderSpec
-from fieldmark.vision.encoder.outputs import Extractor
-from fieldmark.vision.hardware import pick_precision
-from fieldmark.vision.head.head import Head, HeadSpec
-from fieldmark.vision.recipe import Recipe
-from fieldmark.vision.runtime.int8_runner import PART_OF_PRECISION, Int8Extractor, encoder_part
-from fieldmark.vision.runtime.onnx_export import blank_pixels, head_alone
-from fieldmark.vision.runtime.torch_runner import TorchExtractor
-
-
-@dataclass(frozen=True)
-class EncoderRuntime:
-    """An encoder, with the ways in which it can be run."""
-
-    encoder: Encoder
-    precision: str  # The setting.
-    int8_graphs: dict[str, bytes] = field(default_factory=dict)  # By the name of their part in a model's folder.
-
-    def in_torch(self, *, steady: bool = False) -> TorchExtractor:
-        return TorchExtractor(self.encoder, pick_precision(self.encoder.device, self.precision), steady)
-
-    def extractor(self, *, steady: bool = False) -> Extractor:
-        if part := encoder_part(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu"):
-            return Int8Extractor(self.int8_graphs[part], folder=cache_folder() / "encoders")
-        return self.in_torch(steady=steady)
-
-    def without_merging(self) -> "EncoderRuntime":
-        return replace(self, int8_graphs={part: g for part, g in self.int8_graphs.items() if part != INT8_MERGING})
+from fieldmark.data.model_folder import FORMAT, INT8_HEAD, Manifest, write_model
+from fieldmark.vision import migration
+from fieldmark.vision.encoder.encoder import Encoded, Encoder
+from fieldmark.vision.encoder.outputs import Scores
+from fieldmark.vision.head.head import Head
+from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.record import ModelRecord, TrainingRecord
+from fieldmark.vision.runtime.choice import PART_OF_PRECISION
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
+from fieldmark.vision.runtime.onnx_export import head_alone
 
 
 @dataclass
@@ -48,8 +27,8 @@ class Model:
     runtime: EncoderRuntime
     head: Head
     embeddings: Embeddings  # Its classes are the model's, in the order of the head's outputs.
-    fitted_photos: set[str]  # The SHA-256 of every photo that the head has learned from.
-    record: dict[str, Any]
+    fitted_photos: dict[str, int]  # The SHA-256 of every photo that it learned from, with its class or else −1.
+    training: TrainingRecord
     exemplars: np.ndarray | None = None  # (filters, few, side, side, 3): the training patches that each likes most.
 
     @property
@@ -63,52 +42,54 @@ class Model:
     def photo_counts(self) -> dict[str, int]:
         return dict(zip(self.classes, map(round, self.head.prototypes.counts.tolist()), strict=True))
 
+    def score(self, encoded: Encoded) -> tuple[Scores, StreamScores]:
+        """Give a batch's answers, and what each stream said of it."""
+        streams = self.head.stream_scores(encoded)
+        return Scores(*(part.cpu().numpy() for part in self.head.decide(streams))), streams
+
     def save(self, folder: Path) -> None:
-        digests = np.frombuffer(bytes.fromhex("".join(sorted(self.fitted_photos))), dtype=np.uint8).reshape(-1, 32)
+        digests = sorted(self.fitted_photos)
+        fitted: Arrays = {
+            "fitted_photos": np.frombuffer(bytes.fromhex("".join(digests)), dtype=np.uint8).reshape(-1, 32),
+            "fitted_classes": np.array([self.fitted_photos[digest] for digest in digests], dtype=np.int32),
+        }
         parts = {
             "encoder": FORMAT.to_bytes(arrays_of(self.encoder), {}),
-            "head": FORMAT.to_bytes(arrays_of(self.head) | {"fitted_photos": digests}, {}),
+            "head": FORMAT.to_bytes(arrays_of(self.head) | fitted, {}),
             "embeddings": self.embeddings.to_bytes(),
         }
         if self.exemplars is not None:
             parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
         if self.runtime.int8_graphs:
-            sample = self.encoder(blank_pixels(self.encoder, 1).to(self.encoder.device))
-            parts |= self.runtime.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), sample)}
-        content = {
-            "classes": self.classes,
-            "photo_counts": list(self.photo_counts().values()),
-            "log_prior": self.head.fusion.log_prior.tolist(),
-            "encoder": asdict(self.encoder.spec),
-            "head": asdict(self.head.spec),
-            "record": self.record,
-        }
-        write_model(folder, parts, content)
+            parts |= self.runtime.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), self.encoder)}
+        counts, log_prior = list(self.photo_counts().values()), self.head.fusion.log_prior.tolist()
+        record = ModelRecord(self.classes, counts, log_prior, self.encoder.spec, self.head.spec, self.training)
+        write_model(folder, parts, record.to_json())
 
     @classmethod
-    def load(cls, manifest: Manifest, device: torch.device, precision: str | None = None) -> "Model":
-        """Open a model, to run in its recipe's precision unless another is named."""
-        content = manifest.content
+    def load(cls, manifest: Manifest, record: ModelRecord, device: torch.device | str, precision: str) -> "Model":
         with FORMAT.explaining_damage(manifest.folder), torch.random.fork_rng(devices=[]):
-            # The sizes are checked before they cost any memory.
-            override(Recipe(), {"image_size": content["encoder"]["image_size"]}, where=manifest.folder)
-            encoder, spec = Encoder(EncoderSpec(**_with_tuples(content["encoder"]))), _with_tuples(content["head"])
+            encoder, embeddings = Encoder(record.encoder), Embeddings.load(manifest.file("embeddings"))
             with FORMAT.reading(manifest.file("encoder")) as (arrays, _):
                 restore(encoder, arrays)
             with FORMAT.reading(manifest.file("head")) as (arrays, _):
-                fitted = {row.tobytes().hex() for row in arrays.pop("fitted_photos")}
-                if (spec["classes"], spec["width"]) != arrays["prototypes.means"].shape:
+                digests = [row.tobytes().hex() for row in arrays.pop("fitted_photos")]
+                labels = arrays.pop("fitted_classes", np.full(len(digests), -1)).tolist()
+                if (record.head.classes, record.head.width) != arrays["prototypes.means"].shape:
                     raise ValueError("its head is not of the stated size")
-                restore(head := Head(HeadSpec(**spec)).requires_grad_(False), arrays)
+                head = Head(record.head).requires_grad_(False)
+                if migration.is_version_1(manifest.content):
+                    embeddings = embeddings.centred_on(migration.space_origins(arrays, list(record.head.spaces)))
+                    arrays = migration.upgraded_head(arrays, arrays_of(head))
+                restore(head, arrays)
             graphs = {part: manifest.read_part(part) for part in PART_OF_PRECISION.values() if manifest.has(part)}
-            runtime = EncoderRuntime(encoder.to(device), precision or content["record"]["recipe"]["precision"], graphs)
-            model = cls(
-                runtime, head.to(device), Embeddings.load(manifest.file("embeddings")), fitted, content["record"]
-            )
+            exemplars = None
             if manifest.has("patches"):
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
-                    model.exemplars = arrays["exemplars"]
-            return model
+                    exemplars = arrays["exemplars"]
+        # Outside that block, because a GPU's errors say nothing of the files.
+        runtime, fitted = EncoderRuntime(encoder.to(device), precision, graphs), dict(zip(digests, labels, strict=True))
+        return cls(runtime, head.to(device), embeddings, fitted, record.training, exemplars)
 
 
 def arrays_of(module: nn.Module) -> Arrays:
@@ -117,7 +98,3 @@ def arrays_of(module: nn.Module) -> Arrays:
 
 def restore(module: nn.Module, arrays: Arrays) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -2,45 +2,61 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fieldmark.data.base.errors import InputError, choose_from
 from fieldmark.data.base.files import PathLike, read_text
-from fieldmark.data.base.settings import PRECISIONS, choice, names_in, number, override
+from fieldmark.data.base.settings import PRECISIONS, choice, number, override
 
-STREAMS = ("global", "patch", "side", "projections")
 # What a run may change when it resumes: how fast it goes on, and what is made of it at the end.
 FREE_ON_RESUME = ("learning_rate", "clip", "precision", "compile", "checkpoint", "test_streams", "unknown_rate")
 _BUILT_IN = Path(__file__).parent / "recipes"
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """docs/settings.md explains each of these."""
+# The names that the `streams` setting takes. Each is among the `kinds` of a class in `head.STREAM_TYPES`.
+STREAMS = ("global", "patch", "side", "projections")
 
+
+@dataclass(frozen=True)
+class EncoderSettings:
     backbone: str = ""
     backbone_weights: str = ""
     image_size: int = number(224, least=16, most=2048)
     precision: str = choice(*PRECISIONS)
     patches_kept: int = number(32, least=0, most=4096)
-    patch_layers: str = ""
+    patch_layers: tuple[str, ...] = ()
     dense_layers: bool = True
     localiser: str = choice("none", "features", "boxes")
-    crop_to_box: str = choice("auto", "yes", "no")
 
-    streams: str = ""
-    spaces: str = ""
+
+@dataclass(frozen=True)
+class HeadSettings:
+    streams: tuple[str, ...] = ()
+    spaces: tuple[str, ...] = ()
     layers: str = choice("normalised", "plain")
     filters_per_class: int = number(10, least=1, most=100)
     max_filters: int = number(4000, least=1)
     filter_start: str = choice("kmeans", "random")
     pooling: str = choice("max", "average")
+    projection_length: str = choice("unit", "free")
+
+
+@dataclass(frozen=True)
+class LossSettings:
     margin_loss: str = choice("soft", "hinge", "printed")
     ranking: str = choice("each", "sum")
     side_weight: float = number(0.1, least=0)
     box_weight: float = number(0.85, least=0)
+    label_smoothing: float = number(0.0, least=0, most=0.5)
 
+    def weight_of(self, name: str) -> float:
+        """Give a stream's weight in the loss, and in the sum that the papers predict by."""
+        return {"side": self.side_weight, "box": self.box_weight}.get(kind_of(name), 1)
+
+
+@dataclass(frozen=True)
+class Schedule:
     epochs: int = number(5, least=0)
     batch_size: int = number(128, least=1)
     optimiser: str = choice("adamw", "sgd")
@@ -48,9 +64,12 @@ class Recipe:
     warmup_epochs: float = number(0.0, least=0)
     weight_decay: float = number(0.0, least=0)
     clip: float = number(0.0, least=0)
-    label_smoothing: float = number(0.0, least=0, most=0.5)
 
-    fine_tune: bool = False
+
+@dataclass(frozen=True)
+class TuningSettings:
+    """These apply only where the backbone is fine-tuned."""
+
     backbone_rate: float = number(1.0, least=0)
     layer_decay: float = number(1.0, least=0.1, most=1)
     batch_norm: str = choice("train", "frozen")
@@ -60,22 +79,37 @@ class Recipe:
     compile: str = choice("auto", "yes", "no")
     checkpoint: str = choice("best", "last")
 
+
+@dataclass(frozen=True)
+class CalibrationSettings:
     fusion: str = choice("learned", "sum")
-    test_streams: str = ""
+    test_streams: tuple[str, ...] = ()
     held_out: float = number(0.2, least=0, most=0.5)
     unknown_rate: float = number(0.04, least=0, most=0.5)
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    crop_to_box: str = choice("auto", "yes", "no")
     bursts: str = choice("similarity", "groups")
     unmatched: str = choice("stop", "keep")
 
-    def stream_names(self) -> list[str]:
-        return names_in(self.streams.lower())
 
-    def weight_of(self, name: str) -> float:
-        """Give a stream's weight in the loss, and in the sum that the papers predict by."""
-        return {"side": self.side_weight, "box": self.box_weight}.get(stream_of(name), 1)
+@dataclass(frozen=True)
+class Recipe:
+    """Users name each setting without its group. docs/settings.md explains them all."""
+
+    fine_tune: bool = False
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    head: HeadSettings = field(default_factory=HeadSettings)
+    loss: LossSettings = field(default_factory=LossSettings)
+    schedule: Schedule = field(default_factory=Schedule)
+    tuning: TuningSettings = field(default_factory=TuningSettings)
+    calibration: CalibrationSettings = field(default_factory=CalibrationSettings)
+    data: DataSettings = field(default_factory=DataSettings)
 
 
-def stream_of(name: str) -> str:
+def kind_of(name: str) -> str:
     """Give the kind of stream that `patch:2` or `projection:transr` is."""
     kind = name.partition(":")[0]
     return "projections" if kind == "projection" else kind
@@ -84,15 +118,16 @@ def stream_of(name: str) -> str:
 def read_recipe(source: PathLike = "default", changes: Mapping[str, object] | None = None) -> Recipe:
     """Read a built-in recipe or a TOML file, and apply `changes` over it."""
     recipe = override(_read(source, depth=0), changes or {})
-    for name in recipe.stream_names():
+    streams, tested = ([n.lower() for n in names] for names in (recipe.head.streams, recipe.calibration.test_streams))
+    for name in streams:
         if name not in STREAMS:
             raise InputError(f"streams: there is no stream '{name}'. {choose_from(name, STREAMS)}")
-    tested = set(names_in(recipe.test_streams.lower()))
-    if tested and (recipe.fusion != "sum" or not tested <= set(recipe.stream_names())):
-        raise InputError(f"test_streams chooses among the streams ({recipe.streams}) that fusion=sum adds up.")
-    if not recipe.fine_tune and (recipe.localiser != "none" or not recipe.patches_kept or not recipe.held_out):
+    if tested and (recipe.calibration.fusion != "sum" or not set(tested) <= set(streams)):
+        raise InputError(f"test_streams chooses among the streams ({', '.join(streams)}) that fusion=sum adds up.")
+    suits_frozen = recipe.encoder.localiser == "none" and recipe.encoder.patches_kept and recipe.calibration.held_out
+    if not (recipe.fine_tune or suits_frozen):
         raise InputError("A localiser, patches_kept=0 and held_out=0 are for fine-tuning. Add --set fine_tune=true.")
-    return recipe
+    return override(recipe, {"streams": streams, "test_streams": tested})
 
 
 def _read(source: PathLike, *, depth: int) -> Recipe:

@@ -14,25 +14,27 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
-from fieldmark import __version__
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.fact_text import describe
-from fieldmark.data.photos.decoding import load_picture, upright_size
+from fieldmark.data.photos.boxes import in_box
+from fieldmark.data.photos.decoding import Photo, load_picture, upright_size
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.neighbours import nearest_classes
-from fieldmark.pipelines.query import Classifier
+from fieldmark.pipelines.shared.classifier import Classifier
 from fieldmark.report.explanation_page import explanation_fragment
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.report.pages import render
 from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.web.batcher import Batcher
-from fieldmark.web.limits import RequestLimits, ServeSettings
+from fieldmark.web.limits import Limits, RequestLimits
 
 Top = Annotated[int, Form(ge=1, description="How many classes to list.")]
+OneBox = Annotated[str, Form(description="The subject's left, top, right and bottom, between commas.")]
 Among = Annotated[str, Form(description="The only classes that can be right, one a line.")]
 
 
-def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequence[str]) -> FastAPI:
+def create_app(classifier: Classifier, settings: Limits, *, hosts: Sequence[str]) -> FastAPI:
     """Make the app. It answers only requests that call it by one of `hosts`."""
     # FastAPI's documentation pages load scripts from another host, so only their /openapi.json is served.
     app = FastAPI(title="fieldmark", version=__version__, docs_url=None, redoc_url=None)
@@ -40,14 +42,14 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     model, batcher, explainer = classifier.models[0], Batcher(classifier), Explainer(classifier.models[0])
 
-    async def read(upload: UploadFile) -> bytes:
+    async def read(upload: UploadFile, box: str) -> Photo:
         content = await upload.read()
         with suppress(InputError):  # Whatever else is wrong with it is told in its answer.
             if math.prod(upright_size(content)) > 1e6 * settings.max_megapixels:
                 raise HTTPException(
                     413, f"The photo has over {settings.max_megapixels:g} megapixels. Send a smaller one."
                 )
-        return content
+        return in_box(content, box or None, classifier.crop_to_box)
 
     @app.exception_handler(InputError)
     def mistake(_: Request, error: InputError) -> JSONResponse:
@@ -76,24 +78,26 @@ def create_app(classifier: Classifier, settings: ServeSettings, *, hosts: Sequen
         }
 
     @app.post("/api/query")
-    async def query(photo: list[UploadFile], top: Top = 5, among: Among = "", rank: Annotated[str, Form()] = "") -> Any:
+    async def query(
+        photo: list[UploadFile], top: Top = 5, among: Among = "", rank: Annotated[str, Form()] = "", box: OneBox = ""
+    ) -> Any:
         """Name the class of each uploaded photo, as `fieldmark query --format json` does."""
-        question = await asyncio.to_thread(classifier.question, top=top, among=_lines(among), rank=rank or None)
-        uploads = [(file.filename or "", await read(file)) for file in photo]
-        return await asyncio.gather(*(batcher.answer(name, content, question) for name, content in uploads))
+        options = await asyncio.to_thread(classifier.options, top=top, among=_lines(among), rank=rank or None)
+        uploads = [(file.filename or "", await read(file, box)) for file in photo]
+        return await asyncio.gather(*(batcher.answer(name, content, options) for name, content in uploads))
 
     @app.post("/api/explain")
-    async def explain(photo: UploadFile, top: Top = 2, among: Among = "") -> dict[str, Any]:
+    async def explain(photo: UploadFile, top: Top = 2, among: Among = "", box: OneBox = "") -> dict[str, Any]:
         """Make the case for an uploaded photo's leading classes, as figures and as a piece of HTML."""
-        content = await read(photo)
+        content = await read(photo, box)
 
         def work() -> dict[str, Any]:
-            question = classifier.question(top=top, among=_lines(among))
+            options = classifier.options(top=top, among=_lines(among))
             try:
                 picture = load_picture(content, longest=PICTURE_PIXELS)
             except InputError as error:
                 raise InputError(f"{photo.filename}: {error}") from error
-            explanation = explain_photo(classifier, explainer, content, question)
+            explanation = explain_photo(classifier, explainer, content, options)
             return explanation.summary() | {"html": explanation_fragment(explanation, picture)}
 
         return await batcher.run(work)

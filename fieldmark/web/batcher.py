@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from fieldmark.data.base.threads import cores
 from fieldmark.data.photos.decoding import Photo
-from fieldmark.pipelines.query import Classifier
+from fieldmark.pipelines.shared.classifier import Classifier
 from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
 
 Result = TypeVar("Result")
@@ -28,12 +28,14 @@ class Batcher:
         """Do any other work that uses the model, between two batches."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    def answer(self, name: str, photo: Photo, question: QueryOptions) -> asyncio.Future[Answer]:
+    def answer(self, name: str, photo: Photo, options: QueryOptions) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         if self._classifier.in_int8:
-            return loop.run_in_executor(self._cores, lambda: question.answer(name, *self._classifier.scores([photo])))
+            return loop.run_in_executor(
+                self._cores, lambda: options.answer(name, next(self._classifier.scores([photo])))
+            )
         future: asyncio.Future[Answer] = loop.create_future()
-        self._waiting.append((name, photo, question, future))
+        self._waiting.append((name, photo, options, future))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._drain())
         return future
@@ -43,10 +45,10 @@ class Batcher:
             await self._answer_waiting()
 
     async def _answer_waiting(self) -> None:
-        (names, photos, questions, futures), self._waiting = zip(*self._waiting, strict=True), []
+        (names, photos, each_options, futures), self._waiting = zip(*self._waiting, strict=True), []
 
         def work() -> list[Answer]:
-            return list(map(QueryOptions.answer, questions, names, self._classifier.scores(photos)))
+            return list(map(QueryOptions.answer, each_options, names, self._classifier.scores(photos)))
 
         try:
             answers = await self.run(work)

@@ -18,7 +18,7 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class ServeSettings:
+class Limits:
     """docs/settings.md explains each of these."""
 
     max_upload_mb: float = number(50.0, least=0.001)
@@ -28,7 +28,7 @@ class ServeSettings:
 
 
 class RequestLimits:
-    def __init__(self, app: ASGIApp, settings: ServeSettings) -> None:
+    def __init__(self, app: ASGIApp, settings: Limits) -> None:
         self.app, self.settings = app, settings
         self.in_progress = 0
 

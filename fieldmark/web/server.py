@@ -2,7 +2,6 @@
 
 import ipaddress
 import socket
-from collections.abc import Mapping
 
 import uvicorn
 
@@ -10,9 +9,10 @@ from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
-from fieldmark.pipelines.query import load
+from fieldmark.pipelines.shared.classifier import load
+from fieldmark.pipelines.shared.settings import ServeSettings
 from fieldmark.web.api import create_app
-from fieldmark.web.limits import ServeSettings
+from fieldmark.web.limits import Limits
 
 
 def serve(
@@ -21,10 +21,10 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     device: str | None = None,
-    settings: Mapping[str, object] | None = None,
+    settings: ServeSettings | None = None,
 ) -> None:
     """Serve a model until interrupted."""
-    limits, classifier = override(ServeSettings(), settings or {}), load(model, device=device)
+    limits, classifier = override(Limits(), settings or {}), load(model, device=device)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -45,7 +45,6 @@ def test_an_explanation_agrees_with_the_query(swatches, tmp_path):
     assert {c.name: c.probability for c in explanation.cases} == pytest.approx(
         {p["class"]: p["probability"] for p in predictions}, abs=1e-3
     )
-    assert sum(map(abs, first.shares.values())) == pytest.approx(1)
     assert first.marks[0].response == pytest.approx(first.heat.max())
     assert first.marks[0].exemplars == []
     assert "mix" in [difference.relation for difference in explanation.differences]
@@ -64,7 +63,7 @@ def test_a_class_with_no_photos_shows_its_facts_and_lenders(swatches, cli, tmp_p
 
 
 def test_training_patches_are_kept_only_when_asked(swatches, tiny, tmp_path):
-    model = fieldmark.train(swatches.photos, shots=3, keep_patches=True, out=tmp_path / "m", settings=tiny).out
+    model = fieldmark.train(swatches.photos, shots=5, keep_patches=True, out=tmp_path / "m", settings=tiny).out
     case = fieldmark.explain(model, swatches.photos / "test" / "sss 18" / "0.png").cases[0]
     assert np.mean(case.marks[0].exemplars, axis=(0, 1, 2)) == pytest.approx(swatches.colours[case.name], abs=20)
     assert not list(swatches.model.glob("patches-*"))

@@ -175,7 +175,7 @@ def test_a_model_that_claims_a_vast_size_is_refused(swatches, tmp_path, part, ke
     content = json.loads(manifest.read_text())
     content[part][key] = 10**8
     manifest.write_text(json.dumps(content))
-    with pytest.raises(fieldmark.InputError, match=r"expected a whole number|is damaged"):
+    with pytest.raises(fieldmark.InputError, match="is damaged"):
         fieldmark.load(tmp_path / "m")
 
 

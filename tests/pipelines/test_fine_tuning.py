@@ -31,7 +31,7 @@ def fail_at(monkeypatch, step, error):
     real = Loop.advance
 
     def failing(loop, *given):
-        if loop.step == step:
+        if loop.step == step and loop.objective.encoder:
             raise error
         return real(loop, *given)
 
@@ -49,7 +49,7 @@ def test_resuming_after_a_signal_gives_the_unbroken_result(boxed, small_dfl, tmp
             time.sleep(0.01)
         run.send_signal(stop)
         assert stop == signal.SIGKILL or "Add --resume" in run.stderr.read()
-    with pytest.raises(InputError, match="--resume"):
+    with pytest.raises(InputError, match="`resume`"):
         fieldmark.load(out)
     options = {"recipe": "dfl-resnet50", "settings": settings, "device": "cpu"}
     fieldmark.train(boxed, out=out, resume=True, **options)
@@ -62,7 +62,7 @@ def test_resuming_repeats_dropout_and_adams_moments(boxed, swatches, small_dfl, 
     options = {"recipe": "tcnn", "embeddings": swatches.embeddings, "settings": settings, "device": "cpu"}
     whole = fieldmark.train(boxed, out=tmp_path / "whole", **options).out
     fail_at(monkeypatch, 3, torch.OutOfMemoryError())
-    with pytest.raises(InputError, match=r"memory is full.*batch_size=10.*last good checkpoint"):
+    with pytest.raises(InputError, match=r"memory is full.*batch_size.{4}10.*last good checkpoint"):
         fieldmark.train(boxed, out=tmp_path / "m", **options)
     monkeypatch.undo()
     fail_at(monkeypatch, 0, AssertionError("It began again."))
@@ -76,7 +76,7 @@ def test_resuming_refuses_other_settings_but_can_remake_the_model(tuned, boxed, 
     with pytest.raises(InputError, match="other epochs, seed"):
         fieldmark.train(boxed, seed=1, settings=small_dfl | {"epochs": 11}, **options)
     fieldmark.train(boxed, settings=small_dfl | {"test_streams": "side", "checkpoint": "last"}, **options)
-    factors = weights(out, "head")["fusion.refiner_weights"][1]
+    factors = weights(out, "head")["fusion.group_weights"][1]
     assert factors.nonzero().flatten().tolist() == [4]
     last = load_file(out / "training" / "last.safetensors")
     assert torch.equal(weights(out)["backbone.layer1.0.conv1.weight"], last["encoder.backbone.layer1.0.conv1.weight"])
@@ -87,7 +87,7 @@ def test_the_model_is_the_best_checkpoint_and_tensorboard_reads_the_log(tuned):
     assert all(torch.equal(tensor, best[f"encoder.{name}"]) for name, tensor in weights(tuned.out).items())
     log = EventAccumulator(str(tuned.out / "training")).Reload()
     assert [event.step for event in log.Scalars("validation/top1")] == list(range(6, 61, 6))
-    curve = fieldmark.load(tuned.out).model.record["curves"]["global"]
+    curve = fieldmark.load(tuned.out).model.training.curves["global"]
     assert [event.value for event in log.Scalars("loss/global")] == pytest.approx(curve)
 
 
@@ -98,7 +98,7 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(boxed, small_d
         fieldmark.train(boxed, settings=small_dfl, **options)
     monkeypatch.undo()
     good = (tmp_path / "m" / "training" / "last.safetensors").read_bytes()
-    with pytest.raises(InputError, match=r"diverged.*learning_rate=1e\+08.*last good checkpoint"):
+    with pytest.raises(InputError, match=r"diverged.*learning_rate.{4}1e\+08.*last good checkpoint"):
         fieldmark.train(boxed, settings=small_dfl | {"learning_rate": 1e9}, **options)
     assert (tmp_path / "m" / "training" / "last.safetensors").read_bytes() == good
     assert fieldmark.train(boxed, settings=small_dfl, **options).held_out.accuracy > 80
@@ -122,7 +122,7 @@ def test_two_processes_match_one(boxed, small_dfl, tmp_path):
     assert run.stdout.count("Saved") == 1
     one = fieldmark.train(boxed, recipe="dfl-resnet50", out=tmp_path / "one", settings=settings, device="cpu").out
     torch.testing.assert_close(weights(tmp_path / "two"), weights(one), atol=1e-4, rtol=0)
-    for name in ("banks.0.filters", "global_stream.weight"):
+    for name in ("streams.filters.banks.0.filters", "streams.whole_photo.classifier.weight"):
         torch.testing.assert_close(
             weights(tmp_path / "two", "head")[name], weights(one, "head")[name], atol=1e-4, rtol=0
         )

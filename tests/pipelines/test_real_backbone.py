@@ -27,10 +27,11 @@ from fieldmark.web.batcher import Batcher
 
 def test_the_demo_names_a_species_without_photos(cli, tmp_path):
     status, printed, _ = cli("demo", "--out", tmp_path / "my demo")
-    species = printed.partition("That photo shows the ")[2].partition(",")[0]
-    query = next(line for line in printed.splitlines() if line.startswith("  fieldmark query"))
-    (answer,) = json.loads(cli(*shlex.split(query)[1:], "--format", "json")[1])
+    species = printed.partition("Ask it about a ")[2].partition(",")[0]
+    query = next(line for line in printed.splitlines() if line.startswith("$ fieldmark query"))
+    (answer,) = json.loads(cli(*shlex.split(query)[2:], "--format", "json")[1])
     assert status == 0
+    assert len(printed.splitlines()) < 35
     assert (answer["predictions"][0]["class"], answer["unknown"]) == (species, False)
     assert all((tmp_path / "my demo" / name).stat().st_size > 10_000 for name in ("explanation.png", "report.html"))
     assert not (tmp_path / "my demo" / "photos" / "train" / species).exists()
@@ -96,12 +97,12 @@ def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
         masked = Image.fromarray(load_photo(photo, size=size))
         for box in boxes:
             ImageDraw.Draw(masked).rectangle([size * share for share in box], fill="grey")
-        evidence = model.head.evidence(model.runtime.in_torch().look([np.asarray(masked)]))
-        return float(model.head.fusion.scores(evidence)[0, model.classes.index(name)])
+        evidence = model.head.stream_scores(model.runtime.in_torch().look([np.asarray(masked)]))
+        return float(model.head.fusion(evidence)[0, model.classes.index(name)])
 
     gaps, explainer = [], Explainer(model)
     for photo in sorted((birds[1] / "test").glob("*/*"))[::25]:
-        case = explain_photo(classifier, explainer, photo, classifier.question()).cases[0]
+        case = explain_photo(classifier, explainer, photo, classifier.options()).cases[0]
         if case.marks:
             at_random = [box_around(place) for place in rng.uniform(size=(len(case.marks), 2))]
             gaps.append(score(photo, case.name, at_random) - score(photo, case.name, [m.box for m in case.marks]))
@@ -112,7 +113,9 @@ def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
 
 def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):
     model = fieldmark.load(birds[0], device="cpu").model
-    session = onnxruntime.InferenceSession(fieldmark.export(birds[0], out=tmp_path / "m.onnx"))
+    session = onnxruntime.InferenceSession(
+        fieldmark.export(birds[0], out=tmp_path / "m.onnx", settings={"precision": "fp32"})
+    )
     pixels = [
         load_photo(photo, size=model.encoder.spec.image_size) for photo in sorted(birds[1].glob("test/*/*"))[::50]
     ]
@@ -197,7 +200,7 @@ def test_concurrent_int8_requests_get_their_own_answers(birds):
 
     async def ask_together():
         batcher = Batcher(classifier)
-        return await asyncio.gather(*(batcher.answer(str(photo), photo, classifier.question()) for photo in photos))
+        return await asyncio.gather(*(batcher.answer(str(photo), photo, classifier.options()) for photo in photos))
 
     assert asyncio.run(ask_together()) == classifier.query(photos)
 

@@ -15,6 +15,7 @@ import fieldmark
 from fieldmark import InputError
 from fieldmark.data.photos.decoding import load_photo
 from fieldmark.vision.encoder.encoder import Encoder
+from fieldmark.vision.head.fusion import WITH_ENOUGH, WITHOUT_PHOTOS
 from fieldmark.vision.recipe import read_recipe
 
 SMALL = {"backbone_weights": "random", "epochs": 1, "batch_size": 8, "precision": "fp32", "filters_per_class": 2}
@@ -36,7 +37,11 @@ def test_a_recipe_trains_saves_loads_answers_and_exports(recipe, swatches, boxed
     trained, started = classifier.model, Encoder.pretrained(read_recipe(recipe, options["settings"]))
     first = next(iter(dict(started.backbone.named_parameters())))
     assert not torch.equal(trained.encoder.backbone.get_parameter(first), started.backbone.get_parameter(first))
-    assert len(trained.head.banks) == {"dfl-vgg16-2scale": 2, "tcnn": 0, "tcnn-printed": 0}.get(recipe, 1)
+    assert len([name for name in trained.head.fusion.learned_streams if "side" in name]) == {
+        "dfl-vgg16-2scale": 2,
+        "tcnn": 0,
+        "tcnn-printed": 0,
+    }.get(recipe, 1)
 
     expected = np.exp([scores.log_probabilities for scores in classifier.scores(photos)])
     session = onnxruntime.InferenceSession(fieldmark.export(model, out=tmp_path / "m.onnx"))
@@ -64,11 +69,25 @@ def test_fine_tuning_teaches_every_stream(tuned, boxed, swatches, tmp_path):
 def test_the_papers_prediction_is_a_weighted_sum_of_the_streams(tuned, swatches):
     model = fieldmark.load(tuned.out, device="cpu").model
     encoded = model.runtime.in_torch().look([load_photo(swatches.photos / "test" / "bbb 1" / "0.png", size=32)])
-    weights = dict(zip(model.head.refiner_names, model.head.fusion.refiner_weights[1, 2:].tolist(), strict=True))
-    sharpness, scores = weights["global"], dict(zip(weights, model.head.evidence(encoded).refiners, strict=True))
+    sharpness, scores = (
+        model.head.fusion.weights_in(WITH_ENOUGH)["global"],
+        model.head.stream_scores(encoded).learned_streams,
+    )
     summed = sum(scores.values()) - 0.9 * scores["side"]
-    found = model.head(encoded)[0][:, model.head.taught].log_softmax(dim=1)
-    assert found == pytest.approx((sharpness * summed[:, model.head.taught]).log_softmax(dim=1), abs=1e-3)
+    found = model.head(encoded)[0][:, model.head.classifier_classes].log_softmax(dim=1)
+    assert found == pytest.approx((sharpness * summed[:, model.head.classifier_classes]).log_softmax(dim=1), abs=1e-3)
+
+
+@pytest.mark.parametrize("fusion", ["sum", "learned"])
+def test_a_fine_tuned_models_projections_rank_the_classes_with_no_photos(swatches, small_dfl, tmp_path, fusion):
+    settings = small_dfl | {"epochs": 1, "batch_size": 32, "fusion": fusion}
+    options = {"embeddings": swatches.embeddings, "unseen": swatches.unseen, "recipe": "dfl-resnet50"}
+    model = fieldmark.train(swatches.photos, out=tmp_path / "m", settings=settings, **options).out
+    weights = fieldmark.load(model).model.head.fusion.weights_in(WITHOUT_PHOTOS)
+    assert weights["projection:transr"] + weights["projection:word2vec"] > 0.1
+    assert weights["global"] == weights["patch"] == 0
+    photo = swatches.photos / "test" / swatches.unseen[0] / "0.png"
+    assert fieldmark.explain(model, photo, among=swatches.unseen).cases[0].shares["projection"] > 0
 
 
 @pytest.mark.parametrize(
@@ -94,7 +113,7 @@ def test_alexnet_reads_torchvisions_weights_and_no_others(tmp_path):
 @pytest.mark.parametrize(
     ("recipe", "changes", "message"),
     [
-        ("tcnn", {}, "Pass --embeddings"),
+        ("tcnn", {}, "Pass `embeddings`"),
         ("default", {"localiser": "boxes"}, "for fine-tuning"),
         ("default", {"test_streams": "global"}, "fusion=sum"),
         ("dfl-resnet50", {"backbone": "test_resnet", "patch_layers": "layer9"}, "no layer 'layer9'"),

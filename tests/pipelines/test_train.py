@@ -32,7 +32,9 @@ def test_the_report(swatches):
     assert (report.photos, report.held_out.photos, report.held_out.among) == (24 * 8, 24 * 2, 27)
     assert report.held_out.accuracy > 85
     assert report.zero_shot.accuracy > 70
-    assert sum(space.trust for space in report.spaces.values()) == pytest.approx(100)
+    # The table gives each colour exactly. The family gives only its red.
+    assert report.spaces["attributes"].zero_shot > 70
+    assert report.spaces["attributes"].trust > report.spaces["categories"].trust
 
 
 def test_a_shuffled_space_is_found_out(swatches, train, tmp_path):
@@ -89,7 +91,7 @@ def test_too_few_classes_to_judge_the_spaces(swatches, photos, cli, tiny, tmp_pa
     status, printed, _ = cli("train", photos, "--embeddings", swatches.embeddings, "--out", tmp_path / "m", *changes)
     assert status == 0
     assert "Too few classes" in printed
-    assert printed.splitlines()[-1].startswith("Held-out accuracy: ")
+    assert "Expected accuracy, among all 27 classes" in printed
 
 
 def test_leftovers_on_both_sides_stop_until_settled(swatches, photos, train, write):
@@ -141,7 +143,7 @@ def test_out_never_destroys_other_files(photos, train, tiny, write):
     notes = write("model/notes.txt", "mine")
     train(photos, shots=2)
     assert notes.read_text() == "mine"
-    assert len(list(model.iterdir())) == 5
+    assert len(list(model.glob("[!.]*"))) == 5
 
 
 @pytest.mark.parametrize("failing_write", range(4))
@@ -164,7 +166,7 @@ def test_a_full_disk_leaves_the_earlier_model(photos, train, monkeypatch, failin
     [
         ({"unseen": ["aaa 9"]}, "did you mean 'aaa 0'"),
         ({"unseen": SOME[1:]}, "at least two classes"),
-        ({"spaces": "transr"}, "--embeddings"),
+        ({"spaces": "transr"}, "`embeddings`"),
         ({"recipe": "defualt"}, "Did you mean 'default'"),
         ({"prior": "even"}, "expected uniform, train"),
         ({"settings": {"image_size": 40}}, "multiple of 16"),

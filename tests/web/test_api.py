@@ -90,7 +90,7 @@ def test_concurrent_photos_share_a_batch_and_keep_their_own_questions(swatches):
     async def ask_together():
         batcher = Batcher(classifier)
         photos = [(swatches.photos / "test" / name / "0.png").read_bytes() for name in names]
-        questions = [classifier.question(top=top) for top in (1, 2, 3)]
+        questions = [classifier.options(top=top) for top in (1, 2, 3)]
         return await asyncio.gather(*map(batcher.answer, names, photos, questions))
 
     answers = asyncio.run(ask_together())

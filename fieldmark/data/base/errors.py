@@ -1,11 +1,41 @@
 """The error for mistakes in the input, and the wording that such messages share."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_SETTING = re.compile(r"(?<!\S)--set (\w+)=([^\s,]*[^\s,.])")
+_FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)\b(?!\.\w|/)")
+_quotes_flags = False
 
 
 class InputError(ValueError):
-    """A mistake in the user's input that the user can correct."""
+    """A mistake in the user's input that the user can correct.
+
+    Messages are written with the command line's options. In Python they read as the arguments of the same names.
+    """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
+
+
+def for_caller(message: str) -> str:
+    """Turn `--class-vectors` into `class_vectors`, and `--set a=b` into `settings`, unless a command is running."""
+    if _quotes_flags:
+        return message
+    message = _SETTING.sub(r'settings={"\1": "\2"}', message)
+    return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+
+
+@contextmanager
+def quoting_flags() -> Iterator[None]:
+    global _quotes_flags
+    _quotes_flags = True
+    try:
+        yield
+    finally:
+        _quotes_flags = False
 
 
 def listing(items: Iterable[object], *, most: int = 8) -> str:

@@ -1,8 +1,8 @@
 """Checking `--set KEY=VALUE` and recipe files against a dataclass of settings."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import Field, field, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import Field, field, fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fieldmark.data.base.errors import InputError, choose_from
@@ -25,14 +25,20 @@ def choice(*options: str) -> Any:
     return field(default=options[0], metadata={"options": options})
 
 
-def names_in(text: str) -> list[str]:
-    """Read a setting that lists names between commas."""
-    return [name.strip() for name in text.split(",") if name.strip()]
+def names_in(given: object) -> tuple[str, ...]:
+    """Read a list of names, or text that has them between commas."""
+    names = given if isinstance(given, list | tuple) else str(given).split(",")
+    return tuple(filter(None, (str(name).strip() for name in names)))
+
+
+def flattened(settings: "DataclassInstance") -> dict[str, Any]:
+    """Give every setting by its own name, whichever group it is in, as JSON can hold it."""
+    return {setting.name: list(value) if isinstance(value, tuple) else value for setting, value in _leaves(settings)}
 
 
 def override(settings: Settings, changes: Mapping[str, object], *, where: object = "settings") -> Settings:
     """Apply changes, given as text or as values. All the mistakes among them are reported at once."""
-    known = {setting.name: setting for setting in fields(settings)}
+    known = {setting.name: setting for setting, _ in _leaves(settings)}
     values, mistakes = {}, []
     for given, value in changes.items():
         key = given.strip().lower().replace("-", "_")
@@ -40,12 +46,24 @@ def override(settings: Settings, changes: Mapping[str, object], *, where: object
             mistakes.append(f"unknown setting '{given}'. {choose_from(key, known)}")
             continue
         try:
-            values[key] = _convert(str(value).strip(), known[key])
+            is_list = known[key].type == tuple[str, ...]
+            values[key] = names_in(value) if is_list else _convert(str(value).strip(), known[key])
         except ValueError as error:
             mistakes.append(f"{key}={value}: expected {error}.")
     if mistakes:
         raise InputError("\n".join(f"{where}: {mistake}" for mistake in mistakes))
-    return replace(settings, **values)
+    return _replaced(settings, values)
+
+
+def _leaves(settings: Any) -> Iterator[tuple[Field[Any], Any]]:
+    for setting in fields(settings):
+        value = getattr(settings, setting.name)
+        yield from _leaves(value) if is_dataclass(value) else [(setting, value)]
+
+
+def _replaced(settings: Any, values: Mapping[str, object]) -> Any:
+    own = vars(settings).items()
+    return replace(settings, **{k: _replaced(v, values) if is_dataclass(v) else values.get(k, v) for k, v in own})
 
 
 def _convert(text: str, setting: Field[Any]) -> object:

@@ -1,6 +1,7 @@
 """Class embeddings: the one type in which the graph, text and vision layers meet, and its file."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,25 +23,34 @@ class Space:
     vectors: np.ndarray  # (classes, dim) float32; zero where not covered.
     covered: np.ndarray  # (classes,) bool.
     placement: Arrays = field(default_factory=dict)  # What places a new class in this space.
+    origin: np.ndarray | None = (
+        None  # In a model: the centre that it was trained with, which added classes leave alone.
+    )
 
     @classmethod
     def of(cls, vectors: np.ndarray, placement: Arrays | None = None) -> "Space":
         """Make a space that covers the classes whose vectors are not zero."""
         return cls(vectors.astype(np.float32), np.any(vectors != 0, axis=1), placement or {})
 
+    def centre(self) -> np.ndarray:
+        return self.vectors[self.covered].sum(axis=0) / np.float32(max(1, self.covered.sum()))
+
     def directions(self) -> np.ndarray:
-        """Give the vectors as a model compares them: centred, and of unit length."""
-        return unit_rows(self.vectors - self.vectors[self.covered].mean(axis=0))
+        """Give the vectors as a model compares them: centred, and of unit length. An uncovered class's is zero."""
+        offsets = self.vectors - (self.centre() if self.origin is None else self.origin)
+        is_apart = np.linalg.norm(offsets, axis=1) > 1e-5 * np.linalg.norm(self.vectors, axis=1)
+        return unit_rows(offsets) * (self.covered & is_apart)[:, None]
 
     def to_arrays(self, name: str) -> Arrays:
         placement = {f"{name}/placement/{key}": array for key, array in self.placement.items()}
-        return {name: self.vectors, f"{name}/covered": self.covered, **placement}
+        origin = {} if self.origin is None else {f"{name}/origin": self.origin}
+        return {name: self.vectors, f"{name}/covered": self.covered, **origin, **placement}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, name: str) -> "Space":
         prefix = f"{name}/placement/"
         placement = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
-        return cls(arrays[name], arrays[f"{name}/covered"], placement)
+        return cls(arrays[name], arrays[f"{name}/covered"], placement, arrays.get(f"{name}/origin"))
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,15 @@ class Embeddings:
         """List the classes that at least one space covers."""
         return [name for row, name in enumerate(self.classes) if any(s.covered[row] for s in self.spaces.values())]
 
+    def centred_on(self, origins: Mapping[str, np.ndarray | None]) -> "Embeddings":
+        return replace(self, spaces={name: replace(s, origin=origins[name]) for name, s in self.spaces.items()})
+
     def arranged(self, sources: dict[str, str | None]) -> "Embeddings":
         """Give embeddings for the keys of `sources`, each taken from the class it maps to, or left blank."""
         row_of: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
         rows = [row_of.get(source, -1) for source in sources.values()]
         spaces = {
-            name: Space(np.pad(s.vectors, ((0, 1), (0, 0)))[rows], np.pad(s.covered, (0, 1))[rows], s.placement)
+            name: replace(s, vectors=np.pad(s.vectors, ((0, 1), (0, 0)))[rows], covered=np.pad(s.covered, (0, 1))[rows])
             for name, s in self.spaces.items()
         }
         facts = {name: self.facts[source] for name, source in sources.items() if source in self.facts}

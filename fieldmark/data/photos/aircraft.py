@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from fieldmark.data.base.errors import InputError
-from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.boxes import WHOLE, Region
 from fieldmark.data.photos.numbered_lines import numbered_boxes, numbered_lines
 from fieldmark.data.photos.samples import Sample
+
+_BANNER_PIXELS = 20  # Its README asks for the copyright banner at the bottom of each photo to be removed.
 
 
 def aircraft_samples(folder: Path) -> list[Sample] | None:
@@ -22,6 +24,8 @@ def aircraft_samples(folder: Path) -> list[Sample] | None:
             path, region = root / "images" / f"{number}.jpg", None
             if boxes:
                 left, top, right, bottom = boxes[number]
-                region = Region(path, (left - 1, top - 1, right, bottom))  # It counts pixels from 1.
-            samples.append(Sample(path, variant, split, region=region))
+                corners = left - 1, top - 1, right, bottom  # It counts pixels from 1.
+                region = Region(path, corners, is_annotation=True, footer=_BANNER_PIXELS)
+            frame = Region(path, WHOLE, in_pixels=False, footer=_BANNER_PIXELS)
+            samples.append(Sample(path, variant, split, region=region, frame=frame))
     return samples

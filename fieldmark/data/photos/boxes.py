@@ -1,9 +1,12 @@
 """Boxes around a photo's subject, and the columns that tables give them in."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.classes.names import name_key
@@ -38,23 +41,48 @@ _LAYOUTS = [
 class Region:
     """A box in a photo that has been turned upright."""
 
-    path: Path
+    photo: Any  # A path, or whatever else `load_photo` takes.
     box: Box
     in_pixels: bool = True  # Otherwise in shares of the width and the height.
+    is_annotation: bool = field(default=False, compare=False)  # Of a public data set, whose custom is not to crop.
+    footer: int = 0  # Rows of pixels at the bottom that are no part of the photo.
 
     def __str__(self) -> str:
-        return str(self.path)
+        return str(self.photo) if isinstance(self.photo, str | os.PathLike) else "The photo"
 
     def shares(self, width: int, height: int) -> Box:
         """Give the box as shares of a photo of this size. Any part of it beyond the edge is cut off."""
         sides = (width, height) * 2 if self.in_pixels else (1,) * 4
         left, top, right, bottom = (min(max(edge / side, 0), 1) for edge, side in zip(self.box, sides, strict=True))
+        bottom = min(bottom, 1 - self.footer / height)
         if left >= right or top >= bottom:
             raise InputError(
                 f"is {width} by {height} when upright, and its box {self.box} lies outside that. "
                 "Give boxes for the photo as a viewer shows it, after its EXIF rotation."
             )
         return left, top, right, bottom
+
+
+def crops(regions: Sequence[Region | None], crop_to_box: str) -> list[Region | None]:
+    """Keep the boxes that a model is shown in place of the whole photo. This is the one rule of every command.
+
+    Several boxes in one photo are kept whatever the setting, since they could not otherwise be told apart.
+    """
+    boxes = Counter(name for name, _ in {(str(region), region.box) for region in regions if region})
+
+    def is_kept(region: Region) -> bool:
+        return crop_to_box == "yes" or (crop_to_box == "auto" and not region.is_annotation) or boxes[str(region)] > 1
+
+    return [region if region and is_kept(region) else None for region in regions]
+
+
+def in_box(photo: Any, box: str | Sequence[float] | None, crop_to_box: str) -> Any:
+    """Give what a model is shown of a photo that comes with the left, top, right and bottom of a box, or none."""
+    if box is None:
+        return photo
+    cells = _split(box) if isinstance(box, str) else [str(edge) for edge in box]
+    corners = _box("corners", cells, ".", where="--box")
+    return crops([Region(photo, corners, _in_pixels([corners]))], crop_to_box)[0] or photo
 
 
 def from_size(x: float, y: float, width: float, height: float) -> Box:
@@ -69,8 +97,16 @@ def read_regions(table: Table, paths: Sequence[Path]) -> list[Region | None]:
         _box(form, texts, decimal, where=f"{table.path}:{row.line}") if any(texts) else None
         for row, texts in zip(table.rows, cells, strict=True)
     ]
-    in_pixels = any(max(box) > 1.5 for box in boxes if box)
+    in_pixels = _in_pixels(boxes)
     return [box and Region(path, box, in_pixels) for path, box in zip(paths, boxes, strict=True)]
+
+
+def _in_pixels(boxes: Sequence[Box | None]) -> bool:
+    return any(max(box) > 1.5 for box in boxes if box)
+
+
+def _split(cell: str) -> list[str]:
+    return re.split(r"[\s,;]+", cell.strip("[]() "))
 
 
 def _box_cells(table: Table) -> tuple[str, list[list[str]]]:
@@ -82,7 +118,7 @@ def _box_cells(table: Table) -> tuple[str, list[list[str]]]:
         if all(name in columns for name in names):
             return form, [[row.cells[columns[name]] for name in names] for row in table.rows]
     if "" in columns and keys[columns[""]]:
-        return "size", [re.split(r"[\s,;]+", cell.strip("[]() ")) for cell in table.column(columns[""])]
+        return "size", [_split(cell) for cell in table.column(columns[""])]
     if partial := [name for name in ("xmin", "xmax", "x1", "x2", "xcenter") if name in columns]:
         raise InputError(f"{table.path}: has the column {partial[0]}, but no whole box. Use xmin, ymin, xmax and ymax.")
     return "size", [[] for _ in table.rows]

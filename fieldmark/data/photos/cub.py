@@ -27,7 +27,7 @@ def cub_samples(folder: Path) -> list[Sample] | None:
     try:
         for number, name in numbered_lines(root / "images.txt").items():
             path, split = root / "images" / name, "train" if in_train[number] == "1" else "test"
-            region = Region(path, from_size(*boxes[number])) if boxes else None
+            region = Region(path, from_size(*boxes[number]), is_annotation=True) if boxes else None
             samples.append(Sample(path, classes[labels[number]], split, region=region))
     except KeyError as error:
         raise InputError(f"{root}: its label files disagree on number {error}. Unpack CUB again.") from error

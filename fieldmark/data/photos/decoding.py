@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import walk
 from fieldmark.data.photos.bit_depth import load_upright, to_bytes
-from fieldmark.data.photos.boxes import WHOLE, Region
+from fieldmark.data.photos.boxes import WHOLE, Box, Region
 
 Photo = str | os.PathLike[str] | Region | bytes | Image.Image | np.ndarray
 
@@ -90,19 +90,22 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
 
 def _upright(photo: Photo, least_side: int) -> Image.Image:
     with _explaining_failure():
-        if isinstance(photo, Image.Image):
-            return _to_rgb(ImageOps.exif_transpose(photo))
-        if isinstance(photo, np.ndarray):
-            return _to_rgb(_from_array(photo))
-        with _opened(photo.path if isinstance(photo, Region) else photo) as image:
+        source = photo.photo if isinstance(photo, Region) else photo
+        if isinstance(source, Image.Image | np.ndarray):
+            image = _from_array(source) if isinstance(source, np.ndarray) else ImageOps.exif_transpose(source)
+            return _to_rgb(_cropped(image, photo.shares(*image.size) if isinstance(photo, Region) else WHOLE))
+        with _opened(source) as image:
             left, top, right, bottom = box = photo.shares(*_upright_size(image)) if isinstance(photo, Region) else WHOLE
             image.draft(None, (math.ceil(least_side / min(right - left, bottom - top)),) * 2)
-            image = load_upright(image)
-            if box == WHOLE:
-                return _to_rgb(image)
-            x, y, x_end, y_end = (round(share * side) for share, side in zip(box, image.size * 2, strict=True))
-            x, y = min(x, image.width - 1), min(y, image.height - 1)
-            return _to_rgb(image.crop((x, y, max(x_end, x + 1), max(y_end, y + 1))))
+            return _to_rgb(_cropped(load_upright(image), box))
+
+
+def _cropped(image: Image.Image, box: Box) -> Image.Image:
+    if box == WHOLE:
+        return image
+    x, y, x_end, y_end = (round(share * side) for share, side in zip(box, image.size * 2, strict=True))
+    x, y = min(x, image.width - 1), min(y, image.height - 1)
+    return image.crop((x, y, max(x_end, x + 1), max(y_end, y + 1)))
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class Sample:
     split: str = "all"
     group: str = ""  # Photos of one class that share a group count as one.
     region: Region | None = None  # Where its subject is.
+    frame: Region | None = None  # What stands for the whole photo, if not all of the file.
 
 
 def is_photo_table(path: Path) -> bool:
@@ -50,15 +51,15 @@ def read_samples(path: Path) -> list[Sample]:
     return samples
 
 
-def read_detections(path: Path) -> list[Path | Region]:
+def read_detections(path: Path) -> tuple[list[Path], list[Region | None]]:
     """Read a table of paths, with or without boxes, as a detector writes it."""
     if rows := [row for row in read_rows(path) if len(row.cells) == 1]:
         names = [row.cells[0] for row in rows]
         if len(rows) == len(read_rows(path)) and name_key(names[0]) in _PATH_HEADERS:
-            return [_beside(path, name) for name in names[1:]]
+            return [_beside(path, name) for name in names[1:]], [None for _ in names[1:]]
     table = read_table(path)
     files = _files(table)
-    return [region or file for file, region in zip(files, read_regions(table, files), strict=True)]
+    return files, read_regions(table, files)
 
 
 def _column(table: Table, headers: tuple[str, ...]) -> list[str] | None:

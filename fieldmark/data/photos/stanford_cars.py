@@ -60,7 +60,9 @@ def _samples(path: Path, classes: list[str], folder: Path, split: str | None) ->
             # MATLAB counts pixels from 1, and includes the last.
             box = int(row["bbox_x1"]) - 1, int(row["bbox_y1"]) - 1, int(row["bbox_x2"]), int(row["bbox_y2"])
             part = split or ("test" if row["test"] else "train")
-            samples.append(Sample(file, str(classes[int(row["class"]) - 1]), part, region=Region(file, box)))
+            samples.append(
+                Sample(file, str(classes[int(row["class"]) - 1]), part, region=Region(file, box, is_annotation=True))
+            )
     except (LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: is not Stanford Cars' list of labels ({error!r}). Unpack it again.") from error
     return samples

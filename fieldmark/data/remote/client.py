@@ -140,7 +140,7 @@ class Service:
         if self._last_request is not None:
             time.sleep(max(0, self._last_request + self._gap - time.monotonic()))
         elif self._gap > 1:
-            log.warning("%s allows 10 requests a minute, or 200 with --set contact=YOUR_EMAIL.", self.name)
+            log.warning("%s allows 10 requests a minute, or 200 if FIELDMARK_CONTACT holds your email.", self.name)
         self._last_request = time.monotonic()
 
 

@@ -26,7 +26,7 @@ def place_knowledge(embeddings: Embeddings, knowledge: Knowledge, names: Names) 
         for name, new in part.arranged({name: key_of.get(name) for name in grown.classes}).spaces.items():
             old = spaces[name]
             vectors = np.where(old.covered[:, None], old.vectors, new.vectors)
-            spaces[name] = Space(vectors, old.covered | new.covered, old.placement)
+            spaces[name] = replace(old, vectors=vectors, covered=old.covered | new.covered)
     placed = replace(grown, spaces=spaces)
     if lost := sorted(set(grown.classes) - set(embeddings.classes) - set(placed.described())):
         raise InputError(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fieldmark.data.base.settings import choice, names_in, number
+from fieldmark.data.base.settings import choice, number
 from fieldmark.kg.sources.neighbourhood import Traversal
 
 
@@ -13,8 +13,8 @@ class SourceSettings:
     unmatched: str = choice("stop", "keep")
     depth: int = number(2, least=1, most=10)
     hub_size: int = number(500, least=1)
-    predicates: str = ""
-    skip_predicates: str = ""
+    predicates: tuple[str, ...] = ()
+    skip_predicates: tuple[str, ...] = ()
     linked_articles: int = number(40, least=0, most=10_000)
     contact: str = ""
     timeout: int = number(120, least=1)
@@ -23,6 +23,4 @@ class SourceSettings:
 
     @property
     def traversal(self) -> Traversal:
-        return Traversal(
-            self.depth, self.hub_size, tuple(names_in(self.predicates)), tuple(names_in(self.skip_predicates))
-        )
+        return Traversal(self.depth, self.hub_size, self.predicates, self.skip_predicates)

@@ -1,7 +1,7 @@
 """From a data set's samples to labelled features, for `train`, `evaluate` and `add-classes`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,14 +14,14 @@ from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import file_digest
 from fieldmark.data.base.progress import log, track
 from fieldmark.data.base.threads import overlapped
-from fieldmark.data.photos.boxes import Region
+from fieldmark.data.photos.boxes import Region, crops
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.data.photos.samples import Sample
-from fieldmark.vision.features.bursts import find_bursts
+from fieldmark.vision.features.bursts import find_bursts, find_scenes
 from fieldmark.vision.features.cache import cached_features
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore, LiveStore
-from fieldmark.vision.model import EncoderRuntime
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 
 
 @dataclass
@@ -29,36 +29,34 @@ class LabelledPhotos:
     samples: list[Sample] = field(default_factory=list)
     digests: list[str] = field(default_factory=list)  # Of the files.
     unreadable: list[Unreadable] = field(default_factory=list)
-    cropped: bool = False  # Whether a sample with a box shows only that.
+    shown: list[Path | Region] = field(default_factory=list)  # What the model sees of each sample.
 
     @classmethod
-    def read(cls, samples: Sequence[Sample], *, cropped: bool = False) -> "LabelledPhotos":
+    def read(cls, samples: Sequence[Sample], *, crop_to_box: str = "auto") -> "LabelledPhotos":
         """Know each photo by its content."""
-        photos = cls(cropped=cropped)
+        photos, boxes = cls(), crops([sample.region for sample in samples], crop_to_box)
         found = track(overlapped(_digest, samples, ahead=64), "Reading photos", unit="photos", total=len(samples))
-        for content, sample in zip(found, samples, strict=True):
+        for content, sample, box in zip(found, samples, boxes, strict=True):
             if isinstance(content, Unreadable):
                 photos.unreadable.append(content)
             else:
                 photos.samples.append(sample)
                 photos.digests.append(content)
+                photos.shown.append(box or sample.frame or sample.path)
         return photos
 
     @cached_property
-    def shown(self) -> list[Path | Region]:
-        """What the model sees of each sample."""
-        return [(self.cropped and sample.region) or sample.path for sample in self.samples]
-
-    @cached_property
     def contents(self) -> list[str]:
-        """A digest of each of those."""
-        pairs = zip(self.digests, self.shown, strict=True)
-        return [digest(file, part.box, part.in_pixels) if isinstance(part, Region) else file for file, part in pairs]
+        """A digest of what is shown of each sample."""
+        return [
+            digest(file, part.box, part.in_pixels, part.footer) if isinstance(part, Region) else file
+            for file, part in zip(self.digests, self.shown, strict=True)
+        ]
 
-    def without(self, digests: set[str]) -> "LabelledPhotos":
+    def without(self, digests: Container[str]) -> "LabelledPhotos":
         rows = [row for row, content in enumerate(self.digests) if content not in digests]
         samples, kept = [self.samples[row] for row in rows], [self.digests[row] for row in rows]
-        return LabelledPhotos(samples, kept, self.unreadable, self.cropped)
+        return LabelledPhotos(samples, kept, self.unreadable, [self.shown[row] for row in rows])
 
     @contextmanager
     def features(self, runtime: EncoderRuntime, *, live: bool = False) -> Iterator[tuple[FeatureStore, list[int]]]:
@@ -94,7 +92,7 @@ class LabelledPhotos:
     def photo_set(
         self, store: FeatureStore, rows: Sequence[int], classes: Sequence[str], *, by_similarity: bool
     ) -> PhotoSet:
-        """Label the rows, and join them into bursts by their group or, where they have none, by similarity."""
+        """Label the rows, and join them into bursts, by their group or else by similarity, and those into scenes."""
         number_of = {name: number for number, name in enumerate(classes)}
         samples = [self.samples[row] for row in rows]
         index, labels = torch.tensor(rows), torch.tensor([number_of[sample.label] for sample in samples])
@@ -107,7 +105,14 @@ class LabelledPhotos:
         for position, sample in enumerate(samples):
             if sample.group:
                 firsts[position] = first_of_group.setdefault((sample.label, sample.group), position)
-        return PhotoSet(index, labels, firsts.unique(return_inverse=True)[1])
+        leaders, bursts = firsts.unique(return_inverse=True)
+        scenes = find_scenes(store.vectors[index[leaders]], labels[leaders])[bursts] if by_similarity else bursts
+        return PhotoSet(index, labels, bursts, scenes)
+
+    def fitted(self, rows: Sequence[int], classes: Sequence[str]) -> dict[str, int]:
+        """Give the rows as a model remembers them: each file's digest, with the number of its class."""
+        number_of = {name: number for number, name in enumerate(classes)}
+        return {self.digests[row]: number_of[self.samples[row].label] for row in rows}
 
 
 def _digest(sample: Sample) -> str | Unreadable:

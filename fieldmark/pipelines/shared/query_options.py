@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.photos.boxes import Box
 from fieldmark.vision.encoder.outputs import Scores
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
@@ -41,15 +42,16 @@ class QueryOptions:
         is_excluded = _softmax(logs)[..., self.allowed].sum(axis=-1) < LEAST_SHARE_AMONG
         return _softmax(np.where(self.allowed, logs, -np.inf)), is_excluded | (scores.familiarity < 0)
 
-    def answer(self, name: str, scores: Scores | InputError) -> Answer:
+    def answer(self, name: str, scores: Scores | InputError, box: Box | None = None) -> Answer:
+        given: Answer = {"image": name} if box is None else {"image": name, "box": list(box)}
         if isinstance(scores, InputError):
-            return {"image": name, "error": str(scores)}
+            return {**given, "error": str(scores)}
         probabilities, unknown = self.judge(scores)
         totals = np.bincount(self.members, probabilities)
         possible = np.flatnonzero(np.bincount(self.members, self.allowed))
         best = possible[np.argsort(-totals[possible], kind="stable")[: self.top]].tolist()
         return {
-            "image": name,
+            **given,
             "predictions": [{"class": self.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
             "unknown": bool(unknown),
             "familiarity": round(float(scores.familiarity), 4),

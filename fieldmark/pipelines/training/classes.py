@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import PathLike
-from fieldmark.data.base.settings import names_in
+from fieldmark.data.base.progress import log
+from fieldmark.data.base.settings import names_in, override
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names, near_pairs, unmatched_error
 from fieldmark.data.model_folder import load_embeddings
@@ -21,17 +22,18 @@ def read_spaces(path: PathLike | None, spaces: str | Sequence[str] | None, recip
     if spaces and not path:
         raise InputError("--spaces chooses among the spaces of --embeddings. Pass that too.")
     embeddings = load_embeddings(path) if path else Embeddings([])
-    wanted = names_in(spaces) if isinstance(spaces, str) else spaces
-    wanted = wanted or [name for name in names_in(recipe.spaces) if name in embeddings.spaces]
+    wanted = names_in(spaces or ()) or [name for name in recipe.head.spaces if name in embeddings.spaces]
     return replace(embeddings, spaces={name: embeddings.space(name) for name in wanted or embeddings.spaces})
 
 
-def should_crop(samples: Sequence[Sample], setting: str) -> bool:
-    """Unless told, crop only where a photo has several boxes, which could not otherwise be told apart."""
-    regions = {sample.region for sample in samples if sample.region}
-    if setting == "yes" and not regions:
+def settle_cropping(samples: Sequence[Sample], recipe: Recipe) -> Recipe:
+    """Give the recipe with the `crop_to_box` that the model keeps."""
+    has_boxes, setting = any(sample.region for sample in samples), recipe.data.crop_to_box
+    if setting == "yes" and not has_boxes:
         raise InputError("crop_to_box=yes, but the data has no boxes. Add the columns xmin, ymin, xmax and ymax.")
-    return setting == "yes" or (setting == "auto" and len({region.path for region in regions}) < len(regions))
+    # A localiser learns to find the box within the whole photo.
+    is_localising = setting == "auto" and has_boxes and recipe.encoder.localiser == "boxes"
+    return override(recipe, {"crop_to_box": "no"}) if is_localising else recipe
 
 
 def join_classes(dataset: Dataset, known: Embeddings, names: Names, *, keep_unmatched: bool) -> dict[str, str | None]:
@@ -67,11 +69,18 @@ def choose_samples(dataset: Dataset, withheld: set[str], shots: int | None, seed
     return chosen
 
 
-def model_classes(known: Embeddings, samples: Sequence[Sample]) -> list[str]:
+def check_pictured(samples: Sequence[Sample]) -> None:
     pictured = {sample.label for sample in samples}
     if len(pictured) < 2:
         raise InputError(
             f"Training needs photos of at least two classes, but found {listing(pictured) or 'none'}. "
             "Put them in DATA/class/ or DATA/train/class/, and check --unseen."
         )
-    return sorted(pictured | set(known.described()))
+
+
+def usable_classes(known: Embeddings, samples: Sequence[Sample], *, always: Sequence[str] = ()) -> list[str]:
+    """Keep the classes that have photos or knowledge, and name the others."""
+    usable = {*always, *known.described(), *(sample.label for sample in samples)}
+    if left_out := [name for name in known.classes if name not in usable]:
+        log.warning("Left out classes that have neither photos nor knowledge: %s", listing(left_out, most=50))
+    return [name for name in known.classes if name in usable]

@@ -1,31 +1,37 @@
 """The part of `train` that needs torch: from a plan that has been checked to a saved model."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from fieldmark import __version__
-from fieldmark.data.base.errors import listing
 from fieldmark.data.base.files import PathLike
-from fieldmark.data.base.progress import log
+from fieldmark.data.base.settings import override
+from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
-from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.data.model_folder import TRAINING
 from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
-from fieldmark.pipelines.training.classes import model_classes
-from fieldmark.pipelines.training.fine_tuning import tune
+from fieldmark.pipelines.training.classes import check_pictured, usable_classes
+from fieldmark.pipelines.training.fine_tuning import run_identity, split_for_tuning, training_photos
+from fieldmark.pipelines.training.report import TrainReport
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.explain.exemplars import training_exemplars
-from fieldmark.vision.hardware import pick_device
-from fieldmark.vision.model import EncoderRuntime, Model
+from fieldmark.vision.hardware import explaining_full_memory, on_any_device, pick_device
+from fieldmark.vision.model import Model
 from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.record import TrainingRecord
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.quantising import int8_graphs
+from fieldmark.vision.streams.class_space import class_spaces
+from fieldmark.vision.streams.filter_stream import FilterStream
+from fieldmark.vision.training.calibration import Fit
 from fieldmark.vision.training.distributed import joining
-from fieldmark.vision.training.frozen import Estimate, SpaceReport, fit_head
+from fieldmark.vision.training.fine_tune import Run, fine_tune, memory_advice
+from fieldmark.vision.training.frozen import fit_head
 from fieldmark.vision.training.head_builder import HeadBuilder
 
 
@@ -38,74 +44,72 @@ class Plan:
     prior: PathLike
     keep_patches: bool
     seed: int
-    notes: dict[str, Any]  # For the model's record.
-
-
-@dataclass(frozen=True)
-class TrainReport:
-    out: Path
-    photo_counts: dict[str, int]  # For every class of the model. A burst counts as one.
-    photos: int
-    validation_photos: int | None  # None unless the backbone was fine-tuned.
-    encoded: int  # The photos that the cache did not hold.
-    unreadable: list[Unreadable]
-    without_knowledge: list[str]
-    held_out: Estimate | None
-    zero_shot: Estimate | None
-    spaces: dict[str, SpaceReport]
+    shots: int | None
+    withheld: list[str]
 
 
 def run_training(plan: Plan, out: Path, *, device: str | None, resume: bool) -> TrainReport:
-    chosen, known, prior, seed = plan.recipe, plan.known, plan.prior, plan.seed
-    with joining(pick_device(device), chosen) as processes:
-        encoder = Encoder.pretrained(chosen, seed=seed)
-        graphs = int8_graphs(encoder, chosen)
-        runtime = EncoderRuntime(encoder.to(processes.device), chosen.precision, graphs)
-        photos = LabelledPhotos.read(plan.samples, cropped=chosen.crop_to_box == "yes")
-        with photos.features(runtime.without_merging(), live=chosen.fine_tune) as (store, readable):
+    if not plan.recipe.fine_tune:
+        return on_any_device(device, partial(_run, plan, out, resume))
+    # Fine-tuning could take a CPU days, so a full GPU stops it.
+    with explaining_full_memory(memory_advice(plan.recipe)):
+        return _run(plan, out, resume, pick_device(device))
+
+
+def _run(plan: Plan, out: Path, resume: bool, device: torch.device) -> TrainReport:
+    recipe, validation = plan.recipe, None
+    with joining(device, recipe) as processes:
+        encoder = Encoder.pretrained(recipe, seed=plan.seed)
+        graphs = int8_graphs(encoder, recipe)
+        runtime = EncoderRuntime(encoder.to(processes.device), recipe.encoder.precision, graphs)
+        photos = LabelledPhotos.read(plan.samples, crop_to_box=recipe.data.crop_to_box)
+        with photos.features(runtime.for_fitting(), live=recipe.fine_tune) as (store, readable):
             rows = photos.without_conflicts(readable)
             fitted = [row for row in rows if photos.samples[row].split != "val"]
-            classes = model_classes(known, [photos.samples[row] for row in fitted])
-            usable = set(classes)
-            if left_out := [name for name in plan.known.classes if name not in usable]:
-                log.warning("Left out classes that have neither photos nor knowledge: %s", listing(left_out, most=50))
-            known = known.arranged({name: name for name in classes})
+            known = _model_embeddings(plan, [photos.samples[row] for row in fitted])
+            classes, usable = known.classes, set(known.classes)
             rows = [row for row in rows if photos.samples[row].label in usable]
-            photo_set = photos.photo_set(store, rows, classes, by_similarity=chosen.bursts == "similarity")
-            builder, validation = HeadBuilder(store, len(classes), known.spaces, chosen, seed, processes.device), None
-            if chosen.fine_tune:
-                fit, photo_set, validation = tune(builder, photos, photo_set, known, out, processes, resume)
+            training = photos.photo_set(store, rows, classes, by_similarity=recipe.data.bursts == "similarity")
+            builder = HeadBuilder(store, len(classes), class_spaces(known.spaces), recipe, plan.seed, processes.device)
+            if recipe.fine_tune:
+                training, validation = split_for_tuning(builder, photos, training)
+            counts = dict(zip(classes, training.counts(len(classes)).long().tolist(), strict=True))
+            prior = torch.from_numpy(log_prior(plan.prior, counts, plan.names))
+            if validation is None:
+                fit = fit_head(builder, training, prior)
             else:
-                fit = fit_head(builder, photo_set)
-            wants_patches = plan.keep_patches and fit.head.reads_patches
-            exemplars = training_exemplars(fit.head, store, photo_set, photos.shown) if wants_patches else None
-
-    known = replace(known, record=known.record | {"aliases": dict(plan.names.aliases)})
-    record = {
-        "fieldmark": __version__,
-        "recipe": asdict(replace(chosen, backbone_weights=Path(chosen.backbone_weights).name)),
-        "seed": seed,
-        **plan.notes,
-        "prior": prior if prior in ("uniform", "train") else "table",
-        "curves": fit.curves,
-        "held_out": fit.held_out and asdict(fit.held_out),
-        "zero_shot": fit.zero_shot and asdict(fit.zero_shot),
-        "spaces": {name: asdict(report) for name, report in fit.spaces.items()},
-    }
-    model = Model(runtime, fit.head, known, {photos.digests[row] for row in fitted}, record, exemplars)
-    fit.head.fusion.log_prior.copy_(torch.from_numpy(log_prior(prior, model.photo_counts(), plan.names)))
-    if processes.leads:
+                run = Run(out / TRAINING, run_identity(builder, photos, known), resume, processes)
+                fit = fine_tune(builder, training_photos(photos, training, recipe), training, validation, prior, run)
+            model = Model(runtime, fit.head, known, photos.fitted(fitted, classes), _record(plan, fit))
+            if plan.keep_patches and (filters := fit.head.stream(FilterStream)):
+                model.exemplars = training_exemplars(filters.banks[0], fit.head, store, training, photos.shown)
+    if processes.is_main:
         model.save(out)
     described = set(known.described())
     return TrainReport(
         out=out,
-        photo_counts=model.photo_counts(),
-        photos=len(photo_set),
+        photo_counts=counts,
+        photos=len(training),
+        cropped=sum(photos.shown[row] is photos.samples[row].region for row in training.rows.tolist()),
         validation_photos=None if validation is None else len(validation),
         encoded=store.encoded,
         unreadable=photos.unreadable,
         without_knowledge=[name for name in classes if name not in described] if known.spaces else [],
-        held_out=fit.held_out,
-        zero_shot=fit.zero_shot,
-        spaces=fit.spaces,
+        in_one_scene=[classes[number] for number in training.in_one_scene().nonzero()[:, 0].tolist()],
+        **vars(fit.estimates),
     )
+
+
+def _model_embeddings(plan: Plan, samples: list[Sample]) -> Embeddings:
+    """Keep the usable classes, and fix each space's centre for the model's life."""
+    check_pictured(samples)
+    known = plan.known.arranged({name: name for name in sorted(usable_classes(plan.known, samples))})
+    known = known.centred_on({name: space.centre() for name, space in known.spaces.items()})
+    return replace(known, record=known.record | {"aliases": dict(plan.names.aliases)})
+
+
+def _record(plan: Plan, fit: Fit) -> TrainingRecord:
+    # The model names no folder of the machine that trained it.
+    recipe = override(plan.recipe, {"backbone_weights": Path(plan.recipe.encoder.backbone_weights).name})
+    prior = str(plan.prior) if plan.prior in ("uniform", "train") else "table"
+    return TrainingRecord(__version__, recipe, plan.seed, plan.shots, plan.withheld, prior, fit.curves, fit.estimates)

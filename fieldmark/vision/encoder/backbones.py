@@ -11,9 +11,10 @@ from torchvision import models
 
 from fieldmark.data.base.errors import InputError, choose_from
 from fieldmark.data.base.files import existing
+from fieldmark.vision.encoder.pooling import GridPool
 
 RANDOM_WEIGHTS = "random"
-_VGG_GRID = 7
+_ALEXNET_GRID, _VGG_GRID = 6, 7
 
 
 class _AlexNet(nn.Module):
@@ -22,7 +23,7 @@ class _AlexNet(nn.Module):
     def __init__(self, dropout: float) -> None:
         super().__init__()
         whole = models.AlexNet(dropout=dropout)
-        self.features, self.avgpool, self.classifier = whole.features, whole.avgpool, whole.classifier[:-1]
+        self.features, self.avgpool, self.classifier = whole.features, GridPool(_ALEXNET_GRID), whole.classifier[:-1]
 
     def forward_features(self, pixels: Tensor) -> Tensor:
         return self.features(pixels)
@@ -59,7 +60,7 @@ def make_backbone(name: str, *, image_size: int, weights: str, dense_layers: boo
         raise InputError(f"{weights}: does not hold the weights of {name}. Set backbone to match.")
     if isinstance(backbone, timm.models.VGG):
         # timm would slide fc6 over a larger map, at 64 times the cost for 448 px.
-        pooled = nn.Sequential(nn.AdaptiveAvgPool2d(_VGG_GRID), backbone.pre_logits)
+        pooled = nn.Sequential(GridPool(_VGG_GRID), backbone.pre_logits)
         backbone.add_module("pre_logits", pooled if dense_layers else nn.Identity())
     return backbone
 

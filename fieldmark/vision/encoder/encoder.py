@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -11,11 +10,11 @@ from timm.models import FeatureHooks
 from torch import Tensor, nn
 
 from fieldmark.data.base.errors import InputError, choose_from
-from fieldmark.data.base.settings import names_in
 from fieldmark.vision.encoder.backbones import RANDOM_WEIGHTS, defaults, make_backbone
 from fieldmark.vision.encoder.localiser import Localiser
 from fieldmark.vision.encoder.outputs import PhotoFeatures
 from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.record import EncoderSpec
 
 
 class Encoded(NamedTuple):
@@ -35,20 +34,6 @@ class Encoded(NamedTuple):
 def grid_places(indices: Tensor, side: int) -> Tensor:
     """Give the centres of a square grid's cells, numbered row by row, as shares of its width and its height."""
     return (torch.stack([indices % side, indices // side], dim=-1) + 0.5) / side
-
-
-@dataclass(frozen=True)
-class EncoderSpec:
-    """All that it takes, beside the weights, to see a photo as training did."""
-
-    backbone: str
-    image_size: int
-    patches_kept: int  # 0 for all.
-    patch_layers: tuple[str, ...]  # None at all for the backbone's last.
-    dense_layers: bool
-    localiser: bool
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
 
 
 class Encoder(nn.Module):
@@ -83,25 +68,26 @@ class Encoder(nn.Module):
     @classmethod
     def pretrained(cls, recipe: Recipe, *, seed: int = 0) -> "Encoder":
         """Make a recipe's encoder as it is before training. The seed decides any layer with no weights to load."""
-        published = defaults(recipe.backbone)
+        settings, published = recipe.encoder, defaults(recipe.encoder.backbone)
+        reads_patches = {"patch", "side"} & set(recipe.head.streams)
         spec = EncoderSpec(
-            recipe.backbone,
-            recipe.image_size,
-            recipe.patches_kept if {"patch", "side"} & set(recipe.stream_names()) or not recipe.fine_tune else 1,
-            tuple(names_in(recipe.patch_layers)),
-            recipe.dense_layers,
-            recipe.localiser != "none",
+            settings.backbone,
+            settings.image_size,
+            settings.patches_kept if reads_patches or not recipe.fine_tune else 1,
+            settings.patch_layers,
+            settings.dense_layers,
+            settings.localiser != "none",
             published.mean,
             published.std,
         )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            encoder = cls(spec, weights=recipe.backbone_weights, dropout=recipe.dropout)
+            encoder = cls(spec, weights=settings.backbone_weights, dropout=recipe.tuning.dropout)
         patch = getattr(getattr(encoder.backbone, "patch_embed", None), "patch_size", (1,))[0]
-        if recipe.image_size % patch:
+        if spec.image_size % patch:
             raise InputError(
-                f"image_size={recipe.image_size}: {recipe.backbone} would miss the photo's edge. "
-                f"Use a multiple of {patch}, such as {(recipe.image_size // patch + 1) * patch}."
+                f"image_size={spec.image_size}: {spec.backbone} would miss the photo's edge. "
+                f"Use a multiple of {patch}, such as {(spec.image_size // patch + 1) * patch}."
             )
         return encoder
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from fieldmark.vision.encoder.pooling import GridPool
+
 # AlexNet's convolutions: channels in and out, kernel, stride, and whether a pool follows.
 _CONVOLUTIONS = (
     (3, 64, 11, 4, True),
@@ -28,7 +30,7 @@ class Localiser(nn.Module):
         for before, after, kernel, stride, is_pooled in _CONVOLUTIONS:
             layers += [nn.Conv2d(before, after, kernel, stride, min(2, kernel // 2), bias=False), nn.BatchNorm2d(after)]
             layers += [nn.ReLU(inplace=True), *[nn.MaxPool2d(3, 2)] * is_pooled]
-        layers += [nn.AdaptiveAvgPool2d(_GRID), nn.Flatten(), nn.Dropout(dropout)]
+        layers += [GridPool(_GRID), nn.Flatten(), nn.Dropout(dropout)]
         self.body = nn.Sequential(*layers, nn.Linear(256 * _GRID**2, _HIDDEN), nn.ReLU(), nn.Dropout(dropout))
         self.hidden, self.box = nn.Linear(_HIDDEN, width), nn.Linear(width, 4)
         # It starts near 1, because random factors would scramble the pretrained features that it multiplies.

@@ -12,8 +12,8 @@ from fieldmark.data.photos.boxes import Box
 from fieldmark.data.photos.decoding import Photo, load_picture
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore
-from fieldmark.vision.head.filter_bank import FilterBank
 from fieldmark.vision.head.head import Head
+from fieldmark.vision.streams.filter_bank import FilterBank
 
 # A transformer's patch sees all of the photo, but stands for what lies around it: about a fifth each way.
 BOX_SIDE = 0.18
@@ -53,10 +53,12 @@ def favourite_patches(
     return crops
 
 
-def training_exemplars(head: Head, store: FeatureStore, photos: PhotoSet, files: Sequence[Photo]) -> np.ndarray:
+def training_exemplars(
+    bank: FilterBank, head: Head, store: FeatureStore, photos: PhotoSet, files: Sequence[Photo]
+) -> np.ndarray:
     """Give every filter's two favourite patches among its own class's photos."""
-    bank, distinct = head.bank_list()[0], photos.at_most(len(photos), torch.Generator())
-    labels = track(head.taught.tolist(), "Cropping the filters' patches", unit="classes")
+    distinct = photos.at_most(len(photos), torch.Generator())
+    labels = track(head.classifier_classes.tolist(), "Cropping the filters' patches", unit="classes")
     return np.concatenate(
         [
             favourite_patches(bank, bank.own(output), store, distinct.rows[distinct.labels == label], files, count=2)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,12 +16,13 @@ from fieldmark.data.photos.boxes import Box, from_size
 from fieldmark.data.photos.decoding import Photo, load_photo
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.explain.exemplars import BOX_SIDE, box_around
-from fieldmark.vision.head.fusion import StreamScores, base_scores
+from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.model import Model
+from fieldmark.vision.streams.class_space import class_spaces
 
 MARKS_SHOWN = 3
 _WEAKEST_MARK = 0.3  # As a share of the strongest. Every filter peaks somewhere, if only on the background.
-_LENDERS_SHOWN = 4
+_CONTRIBUTORS_SHOWN = 4
 _FACTS_SHOWN = 8
 
 
@@ -77,24 +78,24 @@ class Explanation:
 
 class Explainer:
     def __init__(self, model: Model) -> None:
-        self.model, self.extractor = model, model.runtime.extractor(steady=True)
+        self.model, self.extractor = model, model.runtime.extractor()
 
-    def case(self, encoded: Encoded, evidence: StreamScores, number: int, probability: float) -> Case:
+    def case(self, encoded: Encoded, scores: StreamScores, number: int, probability: float) -> Case:
         model, name = self.model, self.model.classes[number]
-        photos = round(float(evidence.counts[number]))
-        marks, heat = self._marks(encoded, number)
+        photos, parts = round(float(scores.counts[number])), model.head.fusion.contributions(scores, number)
+        marks, heat = self._marks(encoded, number, parts)
         borrowed = {}
         if not photos:
-            weights, lenders = self._lenders[number].topk(min(_LENDERS_SHOWN, len(model.classes)))
+            weights, classes = self._contributing_classes[number].topk(min(_CONTRIBUTORS_SHOWN, len(model.classes)))
             borrowed = {
-                model.classes[c]: w for w, c in zip(weights.tolist(), lenders.tolist(), strict=True) if w > 0.01
+                model.classes[c]: w for w, c in zip(weights.tolist(), classes.tolist(), strict=True) if w > 0.01
             }
         facts = dict(list(describe(model.embeddings.facts.get(name, [])).items())[:_FACTS_SHOWN])
-        return Case(name, probability, photos, self._shares(evidence, number), marks, heat, facts, borrowed)
+        return Case(name, probability, photos, _shares(parts), marks, heat, facts, borrowed)
 
     def subject(self, photo: Photo) -> Box | None:
         """Give the localiser's box, if it was trained on boxes."""
-        if self.model.record["recipe"]["localiser"] != "boxes":
+        if self.model.training.recipe.encoder.localiser != "boxes":
             return None
         boxes = self.model.runtime.in_torch().look([load_photo(photo, size=self.model.encoder.spec.image_size)]).boxes
         assert boxes is not None
@@ -103,40 +104,38 @@ class Explainer:
         return left, top, right, bottom
 
     @cached_property
-    def _lenders(self) -> Tensor:
-        head = self.model.head
-        return head.prototypes.lenders(head.set_knowledge(self.model.embeddings.spaces))
+    def _contributing_classes(self) -> Tensor:
+        spaces = class_spaces(self.model.embeddings.spaces)
+        return self.model.head.prototypes.contributing_classes([space.kernels for space in spaces.values()])
 
-    def _marks(self, encoded: Encoded, number: int) -> tuple[list[Mark], np.ndarray | None]:
+    def _marks(self, encoded: Encoded, number: int, parts: Container[str]) -> tuple[list[Mark], np.ndarray | None]:
+        """Ask only the streams that have a part in the class's score."""
         head, exemplars = self.model.head, self.model.exemplars
-        own = head.filters_of(number)
-        if own is None:
+        output = head.output_of(number)
+        counted = [stream for stream in head.learned_streams if any(name in parts for name in stream.names)]
+        shown = None if output is None else next(filter(None, (s.responses(encoded, output) for s in counted)), None)
+        if shown is None:
             return [], None
         assert encoded.places is not None
         places, side = encoded.places[0].cpu(), self.model.encoder.grid_side
-        responses = head.bank_list()[0].respond(encoded.patches[0], own)[0].cpu()  # (K, filters)
         heat, (columns, rows) = torch.zeros(side, side), (places * side).long().T
-        heat[rows, columns] = responses.amax(dim=1).clamp_min(0)
-        peaks, patches = responses.max(dim=0)
+        heat[rows, columns] = shown.values.amax(dim=1).clamp_min(0)
+        peaks, patches = shown.values.max(dim=0)
         marks: list[Mark] = []
         for index in peaks.argsort(descending=True).tolist():
             box = box_around(places[patches[index]].tolist())
             is_apart = all(math.dist(box[:2], mark.box[:2]) > BOX_SIDE / 2 for mark in marks)
             is_strong = not marks or peaks[index] > _WEAKEST_MARK * marks[0].response
             if is_apart and is_strong and len(marks) < MARKS_SHOWN:
-                marks.append(Mark(box, float(peaks[index]), [] if exemplars is None else list(exemplars[own][index])))
+                liked = [] if exemplars is None else list(exemplars[shown.filters][index])
+                marks.append(Mark(box, float(peaks[index]), liked))
         return marks, heat.numpy()
 
-    def _shares(self, evidence: StreamScores, number: int) -> dict[str, float]:
-        head = self.model.head
-        base = base_scores(evidence, head.fusion.weights)
-        parts: dict[str, float] = defaultdict(float, prototype=float(base[0, number] - base.mean()))
-        for group, weights in zip(evidence.groups(), head.fusion.refiner_weights.tolist(), strict=True):
-            if group[number]:
-                parts["prototype"] *= weights[0]
-                refiners = zip(head.refiner_names, weights[2:], evidence.within(group, base)[2:], strict=True)
-                for name, weight, scores in refiners:
-                    if weight:
-                        parts[name.partition(":")[0]] += weight * float(scores[0, number])
-        total = sum(map(abs, parts.values())) or 1
-        return {name: part / total for name, part in parts.items() if part}
+
+def _shares(parts: Mapping[str, float]) -> dict[str, float]:
+    """Join the scales of one stream, and the spaces of the projections."""
+    joined: dict[str, float] = defaultdict(float)
+    for name, part in parts.items():
+        joined[name.partition(":")[0]] += part
+    total = sum(map(abs, joined.values()))
+    return {name: part / total for name, part in joined.items() if part}

@@ -17,7 +17,7 @@ from fieldmark.vision.encoder.outputs import Extractor, PhotoFeatures
 from fieldmark.vision.features.store import ScratchStore, scratch_store
 
 # Raise this when a change makes the same photo give another entry.
-_ENTRY_VERSION = 3
+_ENTRY_VERSION = 4
 _CACHE = CacheSection("photos")
 _PHOTOS_IN_THE_ESTIMATE = 16
 

@@ -1,11 +1,12 @@
 """Labelled rows of a feature store, and the ways in which training splits them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+ENOUGH_PHOTOS = 4  # Of a class, for the classifiers to help rank it.
 _MANY_CLASSES = 40
 
 
@@ -14,15 +15,16 @@ class PhotoSet:
     rows: Tensor
     labels: Tensor
     bursts: Tensor  # Photos with the same number count as one. A burst lies within a class.
+    scenes: Tensor  # Photos with the same number stay together in a hold-out. A scene is whole bursts of one class.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: Tensor) -> "PhotoSet":
-        return PhotoSet(self.rows[which], self.labels[which], self.bursts[which])
+        return PhotoSet(self.rows[which], self.labels[which], self.bursts[which], self.scenes[which])
 
     def __add__(self, other: "PhotoSet") -> "PhotoSet":
-        pairs = (self.rows, other.rows), (self.labels, other.labels), (self.bursts, other.bursts)
+        pairs = zip(*((each.rows, each.labels, each.bursts, each.scenes) for each in (self, other)), strict=True)
         return PhotoSet(*map(torch.cat, pairs))
 
     @cached_property
@@ -63,13 +65,22 @@ class PhotoSet:
         firsts = torch.full_like(distinct, len(self)).scatter_reduce_(0, burst_of, torch.arange(len(self)), "amin")
         return self[firsts[self.ranks(generator)[firsts] < per_class]]
 
+    def in_one_scene(self) -> Tensor:
+        """Mask the classes whose several bursts are all of one scene."""
+        return (replace(self, bursts=self.scenes).counts() == 1) & (self.counts() > 1)
+
+    def separable(self) -> "PhotoSet":
+        """Give the set with each scene as one burst, except in a class that could then not be split at all."""
+        return replace(self, bursts=torch.where(self.in_one_scene()[self.labels], 2 * self.bursts + 1, 2 * self.scenes))
+
     def hold_out(self, share: float, generator: torch.Generator) -> tuple["PhotoSet", "PhotoSet"]:
-        """Split off a share of each class's bursts, but never its last."""
-        counts = self.counts()
+        """Split off a share of each class's scenes, but never its last."""
+        parts = self.separable()
+        counts = parts.counts()
         quota = (share * counts).round().clamp_min(1).minimum(counts - 1)
         # Where many classes have just two, half of those keep both, or nothing would show how a class varies.
         pairs = (counts == 2).nonzero()[:, 0]
         if len(pairs) >= _MANY_CLASSES:
             quota[pairs[torch.randperm(len(pairs), generator=generator)[::2]]] = 0
-        is_held = self.ranks(generator) < quota[self.labels]
+        is_held = parts.ranks(generator) < quota[self.labels]
         return self[~is_held], self[is_held]

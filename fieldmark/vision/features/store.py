@@ -61,9 +61,7 @@ class ScratchStore(FeatureStore):
         self._scratch.seek(row * len(content))
         self._scratch.write(content)
 
-    def take(self, rows: Tensor, device: torch.device | None = None, *, patches: bool = True) -> Encoded:
-        if not patches:
-            return Encoded(self.vectors[rows].to(device))
+    def take(self, rows: Tensor, device: torch.device | None = None) -> Encoded:
         sizes = [kept * width for kept, width in self._shapes]
         buffer = np.empty((len(rows), sum(sizes)), dtype=np.float16)
         for target, row in zip(buffer, rows.tolist(), strict=True):

@@ -1,1 +1,1 @@
-"""The head: the streams that score classes, their fusion, and the test for unknown photos."""
+"""The head: the streams together, their fusion, and the test for unknown photos."""

@@ -1,135 +1,121 @@
 """The head: every stream, and their fusion."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from fieldmark.data.classes.embeddings import Space
 from fieldmark.vision.encoder.encoder import Encoded
-from fieldmark.vision.head.filter_bank import FilterBank
-from fieldmark.vision.head.fusion import Fusion, StreamScores
-from fieldmark.vision.head.linear_stream import LinearStream, PlainStream
+from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
+from fieldmark.vision.head.fusion import Fusion
 from fieldmark.vision.head.novelty import Novelty
-from fieldmark.vision.head.projection import Projection
-from fieldmark.vision.head.prototypes import Prototypes
-from fieldmark.vision.head.space_kernels import kernels
-from fieldmark.vision.head.whitening import Scaling, Whitening
+from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.record import HeadSpec
+from fieldmark.vision.streams.class_space import ClassSpace
+from fieldmark.vision.streams.filter_stream import FilterStream
+from fieldmark.vision.streams.global_stream import GlobalStream
+from fieldmark.vision.streams.projection_stream import ProjectionStream
+from fieldmark.vision.streams.prototypes import Prototypes
+from fieldmark.vision.streams.stream import Stream, TrainingData
 
-FEWEST_PHOTOS_TO_RANK = 4
+STREAM_TYPES: list[Any] = [GlobalStream, FilterStream, ProjectionStream]
 
-
-@dataclass(frozen=True)
-class HeadSpec:
-    width: int
-    patch_widths: tuple[int, ...]  # One for each scale.
-    classes: int
-    taught: int  # How many of the classes had photos in training. The classifiers score only those.
-    filters_per_class: int
-    streams: tuple[str, ...]
-    spaces: dict[str, int]  # Each space's dimension.
-    plain: bool = False  # The papers' layers, with no whitening and no unit lengths.
-    pooling: str = "max"
-    bounded: bool = True  # Whether projections have unit length.
+OneStream = TypeVar("OneStream", bound=Stream)
 
 
 class Head(nn.Module):
-    taught: Tensor
-    trained: Tensor
+    classifier_classes: Tensor  # The class behind each output of a classifier.
+    has_enough_photos: Tensor  # (C,) bool
 
     def __init__(self, spec: HeadSpec) -> None:
         super().__init__()
         self.spec = spec
-        scales = spec.patch_widths if {"patch", "side"} & set(spec.streams) else ()
-        names = ["global", *(name for scale in range(len(scales)) for name in _stream_names(scale))]
-        self.classifiers = [name for name in names if name.partition(":")[0] in spec.streams]
-        self.projected_spaces = list(spec.spaces) if "projections" in spec.streams else []
-        self.whitening = Whitening(spec.width)
         self.prototypes = Prototypes(spec.width, spec.classes, len(spec.spaces))
-        self.global_inlet, self.projection_inlet = (
-            (Scaling if spec.plain else Whitening)(spec.width) for _ in range(2)
-        )
-        self.global_stream = (PlainStream if spec.plain else LinearStream)(spec.width, spec.taught)
-        self.banks = nn.ModuleList(
-            FilterBank(width, spec.taught, spec.filters_per_class, plain=spec.plain, pooling=spec.pooling)
-            for width in scales
-        )
-        self.projections = nn.ModuleList(
-            Projection(spec.width, dim, spec.classes, bounded=spec.bounded) for dim in spec.spaces.values()
-        )
-        self.fusion = Fusion(spec.classes, len(self.refiner_names))
+        self.learned_streams: list[Stream] = [kind(spec) for kind in STREAM_TYPES if kind.is_wanted(spec)]
+        self.streams = nn.ModuleDict({stream.key: stream for stream in self.learned_streams})
+        self.fusion = Fusion(spec.classes, [name for stream in self.learned_streams for name in stream.names])
         self.novelty = Novelty()
-        self.register_buffer("taught", torch.arange(spec.taught))  # The class behind each classifier output.
-        self.register_buffer("trained", torch.zeros(spec.classes, dtype=torch.bool))  # Taught, on enough photos.
-
-    @property
-    def refiner_names(self) -> list[str]:
-        return [*self.classifiers, *(f"projection:{space}" for space in self.projected_spaces)]
+        self.register_buffer("classifier_classes", torch.arange(spec.classifier_classes))
+        self.register_buffer("has_enough_photos", torch.zeros(spec.classes, dtype=torch.bool))
 
     @property
     def reads_patches(self) -> bool:
-        return len(self.banks) > 0
+        return any(stream.reads_patches for stream in self.learned_streams)
 
-    def filters_of(self, number: int) -> slice | None:
-        """Give a class's own filters at the first scale, if it has any."""
-        taught = self.taught.tolist()
-        return self.bank_list()[0].own(taught.index(number)) if self.reads_patches and number in taught else None
+    @property
+    def has_classifiers(self) -> bool:
+        return any(stream.is_classifier for stream in self.learned_streams)
 
-    def bank_list(self) -> list[FilterBank]:
-        return [module for module in self.banks if isinstance(module, FilterBank)]
+    def stream(self, kind: type[OneStream]) -> OneStream | None:
+        return next((stream for stream in self.learned_streams if isinstance(stream, kind)), None)
 
-    def projection_list(self) -> list[Projection]:
-        return [module for module in self.projections if isinstance(module, Projection)]
+    def output_of(self, number: int) -> int | None:
+        """Give a class's place among the classifiers' outputs, if it had photos in training."""
+        classes = self.classifier_classes.tolist()
+        return classes.index(number) if number in classes else None
 
-    def classify(self, encoded: Encoded) -> dict[str, Tensor]:
-        """Give (B, taught) scores for each of the G-stream, the P-stream and the side branch that is in use."""
-        scores = {"global": self.global_stream(self.global_inlet(encoded.vectors))}
-        for scale, bank in enumerate(self.banks):
-            scores.update(zip(_stream_names(scale), bank(encoded.patches[scale]), strict=True))
-        return {name: scores[name] for name in self.classifiers}
+    @torch.no_grad()
+    def start(self, data: TrainingData) -> "Head":
+        """Fit every stream in closed form, and move to the data's device."""
+        self.classifier_classes, counts = data.photos.labels.unique(), data.photos.counts(self.spec.classes)
+        if data.recipe.calibration.fusion == "sum":  # The papers rank every class by their streams.
+            is_scored = data.described & bool(self.fusion.learned_streams) | self.has_classifiers
+            self.has_enough_photos = (counts > 0) & is_scored
+        else:
+            self.has_enough_photos = (counts >= ENOUGH_PHOTOS) & self.has_classifiers
+        self.prototypes.fit(data)
+        for stream in self.learned_streams:
+            stream.start(data, self.prototypes.whitening)
+        return self.to(data.device)
 
-    def evidence(self, encoded: Encoded) -> StreamScores:
-        cosines, closeness = self.prototypes(self.whitening(encoded.vectors))  # (B, C) each
-        is_taught = torch.zeros_like(self.trained).index_fill(0, self.taught, True)
-        classified = self.classify(encoded).values()
-        projections = self.projection_list()[: len(self.projected_spaces)]
-        inputs = self.projection_inlet(encoded.vectors)
+    @torch.no_grad()
+    def extended(self, classes: int, spaces: Mapping[str, ClassSpace], added: tuple[Tensor, PhotoSet] | None) -> "Head":
+        """Give a copy on the CPU with new classes last, and with further photos and their vectors."""
+        head = Head(replace(self.spec, classes=classes)).requires_grad_(False)
+        for target, source in zip(head.state_dict().values(), self.state_dict().values(), strict=True):
+            target.zero_()[: len(source)] = source.cpu()  # Only what has a row per class is longer than before.
+        head.prototypes.extend(spaces, added)
+        for stream in head.learned_streams:
+            stream.extend(spaces)
+        return head
+
+    def adopt(self, fusion: Fusion, novelty: Novelty) -> None:
+        """Take on the result of calibration."""
+        self.fusion.load_state_dict(fusion.state_dict())
+        self.novelty.load_state_dict(novelty.state_dict())
+
+    def set_prior(self, log_prior: Tensor) -> None:
+        self.fusion.log_prior.copy_(log_prior)
+
+    def stream_scores(self, encoded: Encoded) -> StreamScores:
+        prototypes = self.prototypes
+        cosines, closeness = prototypes(encoded.vectors)  # (B, C) each
+        had_photos = torch.zeros_like(self.has_enough_photos).index_fill(0, self.classifier_classes, True)
+        learned, covered = {}, {}
+        for stream in self.learned_streams:
+            for name, scores in stream(encoded).items():
+                if stream.is_classifier:
+                    scores = torch.zeros_like(cosines).index_copy(1, self.classifier_classes, scores)
+                learned[name], covered[name] = scores, had_photos if stream.is_classifier else stream.covers(name)
         return StreamScores(
-            cosines,
-            closeness,
-            self.prototypes.counts,
-            self.prototypes.spreads,
-            self.prototypes.crowding,
-            self.trained,
-            refiners=[
-                *(torch.zeros_like(cosines).index_copy(1, self.taught, scores) for scores in classified),
-                *(projection(inputs) for projection in projections),
-            ],
-            reaches=[*(is_taught for _ in classified), *(projection.covered for projection in projections)],
+            cosines=cosines,
+            closeness=closeness,
+            similarity=prototypes.similarity(encoded.vectors),
+            learned_streams=learned,
+            covered=covered,
+            counts=prototypes.counts,
+            has_enough_photos=self.has_enough_photos,
+            spreads=prototypes.spreads,
+            crowding=prototypes.crowding,
+            sharpness=prototypes.sharpness,
         )
 
-    def forward(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
-        return self.decide(self.evidence(encoded))
-
-    def decide(self, evidence: StreamScores) -> tuple[Tensor, Tensor]:
+    def decide(self, scores: StreamScores) -> tuple[Tensor, Tensor]:
         """Give (B, C) log-probabilities, and (B,) familiarities that are below 0 for an unknown photo."""
-        scores = self.fusion.scores(evidence)
-        return self.fusion.normalise(scores), self.novelty(scores, evidence.closeness, evidence.counts)
+        fused = self.fusion(scores)
+        return self.fusion.log_probabilities(fused), self.novelty(fused, scores)
 
-    def set_knowledge(self, spaces: Mapping[str, Space], *, lay_out: bool = False) -> list[Tensor]:
-        """Hand the projections their class vectors, and give each space's kernels."""
-        found = []
-        for name, projection in zip(self.spec.spaces, self.projection_list(), strict=True):
-            device = projection.centre.device
-            vectors, covered = (torch.tensor(a, device=device) for a in (spaces[name].vectors, spaces[name].covered))
-            if lay_out:
-                projection.lay_out(vectors, covered)
-            projection.set_classes(vectors, covered)
-            found.append(kernels(projection.directions(vectors, covered)))
-        return found
-
-
-def _stream_names(scale: int) -> tuple[str, str]:
-    suffix = f":{scale + 1}" if scale else ""
-    return f"patch{suffix}", f"side{suffix}"
+    def forward(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
+        return self.decide(self.stream_scores(encoded))

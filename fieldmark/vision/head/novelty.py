@@ -7,68 +7,91 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
+from fieldmark.vision.head.stream_scores import StreamScores
+
 TIERS = 3
 _SOFTENING = 3.0
 _WEIGHT_OF_THE_LEAD = 8.0
 _FLOOR_SHARE = 0.5  # Of the rate of unknown photos.
-_FEWEST_PHOTOS = 4
+_FEWEST_PHOTOS = 50  # With fewer, some draws of photos would set a threshold that most new photos fail.
+# DINOv2's cosine between unrelated photos is about 0, and seldom above this. Other backbones' are higher.
+_UNRELATED = 0.15
+_SCENES_FOR_HALF_TRUST = 20
 _NEVER = -10_000.0
-_FIT_SCALE = 300.0  # So that the fit decides a photo's familiarity only near its floor, or below it.
+_FLOOR_SCALE = 300.0  # So that a floor decides a photo's familiarity only near it, or below it.
+_ROWS_AT_ONCE = 4096
 
 
 def tiers(counts: Tensor) -> Tensor:
-    """Sort classes into those with no photos, those with 1 to 3, and those with more."""
-    return (counts > 0).long() + (counts > 3.5).long()
+    """Sort classes into those with no photos, those with few, and those with enough."""
+    return (counts > 0).long() + (counts >= ENOUGH_PHOTOS).long()
 
 
 class Resemblance(NamedTuple):
-    fit: Tensor  # (B,): low for a photo of something else altogether.
+    closeness: Tensor  # (B,): low for a photo of something else.
     standing: Tensor  # (B,): low also for a look-alike that lies between several classes.
     shares: Tensor  # (B, TIERS): how likely each tier is.
 
 
-def resemblance(scores: Tensor, closeness: Tensor, counts: Tensor) -> Resemblance:
-    """Sum up (B, C) scores that are fused but not normalised, and the (B, C) closeness to each prototype."""
-    softened = (scores / _SOFTENING).log_softmax(dim=1)
-    standing = scores.amax(dim=1) + _WEIGHT_OF_THE_LEAD * _SOFTENING * softened.amax(dim=1)
-    shares = softened.exp() @ F.one_hot(tiers(counts), TIERS).to(scores)
-    return Resemblance(_FIT_SCALE * closeness.amax(dim=1), standing, shares)
+def resemblance(fused: Tensor, scores: StreamScores) -> Resemblance:
+    fused = fused / scores.sharpness  # Thresholds are set on other heads, whose sharpness differs.
+    softened = (fused / _SOFTENING).log_softmax(dim=1)
+    standing = fused.amax(dim=1) + _WEIGHT_OF_THE_LEAD * _SOFTENING * softened.amax(dim=1)
+    shares = softened.exp() @ F.one_hot(tiers(scores.counts), TIERS).to(fused)
+    return Resemblance(_FLOOR_SCALE * scores.closeness.amax(dim=1), standing, shares)
 
 
 class Novelty(nn.Module):
-    """Photos of rare classes resemble their class less, so each tier has its own threshold and floor.
+    """A photo is unknown if its similarity, its closeness or its standing is too low.
 
-    A photo's standing is held to the thresholds of the tiers that it may belong to, and its fit to the
-    lowest floor among the model's classes.
+    The first needs no held-out photos, so every model has it. Photos of rare classes do worse on all three, so each
+    tier has its own limits. Standing is held to those of the tiers that the photo may belong to, and the other two
+    to the lowest among the model's classes.
     """
 
-    thresholds: Tensor
-    floors: Tensor
+    least_similarities: Tensor
+    floors: Tensor  # Of closeness.
+    thresholds: Tensor  # Of standing.
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("thresholds", torch.full((TIERS,), _NEVER))
-        self.register_buffer("floors", torch.full((TIERS,), _NEVER))
+        for name in ("least_similarities", "floors", "thresholds"):
+            self.register_buffer(name, torch.full((TIERS,), _NEVER))
 
-    def forward(self, scores: Tensor, closeness: Tensor, counts: Tensor) -> Tensor:
+    def forward(self, fused: Tensor, scores: StreamScores) -> Tensor:
         """Give (B,) familiarities, which are below 0 for an unknown photo."""
-        fit, standing, shares = resemblance(scores, closeness, counts)
-        above_floor = fit - self.floors[tiers(counts)].amin(dim=0)
-        return (standing - shares @ self.thresholds).minimum(above_floor)
+        (closeness, standing, shares), present = resemblance(fused, scores), tiers(scores.counts)
+        by_similarity = _FLOOR_SCALE * (scores.similarity - self.least_similarities[present].amin(dim=0))
+        by_closeness = closeness - self.floors[present].amin(dim=0)
+        return (standing - shares @ self.thresholds).minimum(by_closeness).minimum(by_similarity)
 
-    def fit(self, known: Sequence[Resemblance], *, rate: float) -> None:
+    def fit_similarity(self, vectors: Tensor, photos: PhotoSet, *, rate: float) -> None:
+        """Start at the backbone's level for unrelated photos, and rise towards the classes' own as photos show it."""
+        if not rate:
+            self.least_similarities.fill_(-1)
+            return
+        to_others, to_any = _similarities(vectors, photos)
+        scenes = len(photos.scenes.unique())
+        trust = scenes / (scenes + _SCENES_FOR_HALF_TRUST)
+        # A class that has few photos or none may be added later, and be less like the rest than these classes are.
+        levels = [(to_others, min(trust, 0.5))] * 2 + [(to_any, trust)]
+        rises = [share * (values.quantile(_FLOOR_SHARE * rate) - _UNRELATED).clamp_min(0) for values, share in levels]
+        self.least_similarities = _UNRELATED + torch.stack(rises)
+
+    def fit_thresholds(self, known: Sequence[Resemblance], *, rate: float) -> None:
         """Mark about `rate` of each tier's photos unknown. A tier with too few photos copies its neighbour.
 
         Args:
             known: for each tier, held-out photos of its classes.
         """
-        measured = [tier for tier in range(TIERS) if len(known[tier].fit) >= _FEWEST_PHOTOS]
+        measured = [tier for tier in range(TIERS) if len(known[tier].standing) >= _FEWEST_PHOTOS]
         if not measured or not rate:
             return
         sources = [known[max((t for t in measured if t <= tier), default=measured[0])] for tier in range(TIERS)]
-        self.floors = torch.stack([_low_quantile(source.fit, _FLOOR_SHARE * rate, caution=6) for source in sources])
+        self.floors = torch.stack([_low_quantile(each.closeness, _FLOOR_SHARE * rate) for each in sources])
         rate *= 1 - _FLOOR_SHARE / 2  # About half of the photos below the floor are below the threshold too.
-        self.thresholds = torch.stack([_low_quantile(source.standing, rate, caution=20) for source in sources])
+        self.thresholds = torch.stack([_low_quantile(each.standing, rate) for each in sources])
         # Many photos of a rare class are partly taken for a common one, and so held to its higher threshold.
         # The rare tier's own is lowered until they are marked no more often.
         for tier in measured[-2::-1]:
@@ -77,10 +100,20 @@ class Novelty(nn.Module):
             self.thresholds[tier] += slack.quantile(rate).clamp_max(0)
 
 
-def _low_quantile(values: Tensor, rate: float, *, caution: float) -> Tensor:
-    """Give a value that a further draw falls below with a chance of about `rate`."""
-    rank = int(rate * (len(values) + 1))
-    if rank:
-        return values.kthvalue(rank).values
-    # Too few draws reach that far down, so leave a margin that narrows as they grow in number.
-    return values.min() - caution * values.std() / len(values)
+def _similarities(vectors: Tensor, photos: PhotoSet) -> tuple[Tensor, Tensor]:
+    """Give each photo's cosine with the nearest other class, and with the nearest class once its scene is left out."""
+    units, labels = F.normalize(vectors, dim=1), photos.labels
+    of_class, of_scene = (
+        units.new_zeros(int(owners.max()) + 1, units.shape[1]).index_add_(0, owners, units * photos.weights[:, None])
+        for owners in (labels, photos.scenes)
+    )
+    means = F.normalize(of_class, dim=1)
+    blocks = zip(units.split(_ROWS_AT_ONCE), labels.split(_ROWS_AT_ONCE), strict=True)
+    to_others = torch.cat([(block @ means.T).scatter(1, own[:, None], -1).amax(dim=1) for block, own in blocks])
+    to_own = (units * F.normalize(of_class[labels] - of_scene[photos.scenes], dim=1, eps=1e-3)).sum(dim=1)
+    return to_others, to_own.maximum(to_others)
+
+
+def _low_quantile(values: Tensor, rate: float) -> Tensor:
+    """Give a value that a further draw falls below with a chance of about `rate`, or else the least."""
+    return values.kthvalue(max(1, int(rate * (len(values) + 1)))).values

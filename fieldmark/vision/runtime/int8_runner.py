@@ -5,7 +5,7 @@ photo's int8 scales its own, so that its answer never depends on the other photo
 """
 
 import hashlib
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,23 +14,10 @@ import onnxruntime
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.threads import overlapped
-from fieldmark.data.model_folder import INT8_ENCODER, INT8_MERGING
 from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
 
 Result = TypeVar("Result")
-
-PART_OF_PRECISION = {"int8": INT8_ENCODER, "int8-merged": INT8_MERGING}
-
-
-def encoder_part(precision: str, parts: Container[str], *, on_cpu: bool) -> str | None:
-    """Choose among a model's graphs, or give None for torch."""
-    if precision == "auto" and on_cpu:
-        # Merging costs a little accuracy, so it is kept for x86 CPUs without AVX-512 VNNI, where int8 is slow.
-        is_slow = "AVX512_ICL" in np.show_config("dicts")["SIMD Extensions"].get("not found", ())
-        precision = "int8-merged" if is_slow and INT8_MERGING in parts else "int8"
-    part = PART_OF_PRECISION.get(precision)
-    return part if part in parts else None
 
 
 def _session(graph: bytes, folder: Path) -> onnxruntime.InferenceSession:

@@ -4,13 +4,21 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
+import onnx
 import torch
+from onnx import compose, helper
 from torch import Tensor, nn
 
+from fieldmark.data.base.provenance import PRODUCER
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.head.head import Head
+
+INT8_OPSET = 23  # The first with an operator for attention.
+_OUTPUTS = ["probabilities", "familiarity"]
 
 
 class _Traced(nn.Module):
@@ -43,36 +51,66 @@ def blank_pixels(encoder: Encoder, count: int) -> Tensor:
     return torch.zeros(count, encoder.spec.image_size, encoder.spec.image_size, 3, dtype=torch.uint8)
 
 
-def whole_model(encoder: Encoder, head: Head, classes: Sequence[str]) -> bytes:
-    """Give the fp32 model, for a batch of any length, with its classes and its preprocessing as metadata."""
-
-    def answer(pixels: Tensor) -> Sequence[Tensor]:
-        log_probabilities, familiarity = head(encoder(pixels.float()))
-        return log_probabilities.exp(), familiarity
-
-    graph = trace(
-        answer,
+def fp32_model(encoder: Encoder, head: Head) -> Any:
+    """Give the graph from a batch of pixels to probabilities and familiarities."""
+    return trace(
+        lambda pixels: _answer(head, encoder(pixels.float())),
         [encoder, head],
         [blank_pixels(encoder, 2)],
         input_names=["pixels"],
-        output_names=["probabilities", "familiarity"],
+        output_names=_OUTPUTS,
         dynamic_shapes=(({0: torch.export.Dim.DYNAMIC},),),
     )
-    for value in (*graph.graph.input, *graph.graph.output):
+
+
+def int8_model(int8_encoder: bytes, encoder: Encoder, head: Head) -> Any:
+    """Give the same from an int8 graph, which takes the batch one photo at a time so that each has its own scales."""
+    first = compose.add_prefix(onnx.load_from_string(int8_encoder), "encoder/")
+    traced = _trace_head(head, encoder, partial(_answer, head), opset_version=INT8_OPSET)
+    second = compose.add_prefix(traced, "head/")
+    vector, _, *patches = (value.name for value in first.graph.output)
+    joints = list(zip([vector, *patches], (value.name for value in second.graph.input), strict=False))
+    body = compose.merge_graphs(first.graph, second.graph, joints, outputs=[v.name for v in second.graph.output])
+    nodes = [
+        helper.make_node("Constant", [], ["axis"], value_ints=[1]),
+        helper.make_node("Unsqueeze", ["pixels", "axis"], ["photos"]),
+        helper.make_node("Scan", ["photos"], [f"each {name}" for name in _OUTPUTS], body=body, num_scan_inputs=1),
+        *(helper.make_node("Squeeze", [f"each {name}", "axis"], [name]) for name in _OUTPUTS),
+    ]
+    inputs, outputs = deepcopy(list(body.input)), deepcopy(list(body.output))
+    for value, name in zip([*inputs, *outputs], ["pixels", *_OUTPUTS], strict=True):
+        value.name = name
+    graph = helper.make_graph(nodes, "fieldmark", inputs, outputs)
+    return helper.make_model(graph, opset_imports=first.opset_import, ir_version=first.ir_version)
+
+
+def labelled(model: Any, classes: Sequence[str], size: int) -> bytes:
+    """Give a model's file, with its classes and its preprocessing as metadata."""
+    model.producer_name = PRODUCER
+    for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     preprocessing = {
-        "size": encoder.spec.image_size,
+        "size": size,
         "layout": "uint8, (batch, size, size, 3), RGB",
         "resize": "the whole frame, upright by its EXIF tag, bicubic, to size x size with no crop",
         "normalisation": "inside the graph",
     }
     for key, content in (("classes", list(classes)), ("preprocessing", preprocessing)):
-        graph.metadata_props.add(key=key, value=json.dumps(content))
-    graph.producer_name = "fieldmark"  # By which `check_output` knows an earlier export.
-    return graph.SerializeToString()
+        model.metadata_props.add(key=key, value=json.dumps(content))
+    return model.SerializeToString()
 
 
-def head_alone(head: Head, sample: Encoded) -> bytes:
-    """Give the graph from one photo's vector and patches, shaped as `sample`'s, to what `Head.forward` gives."""
+def head_alone(head: Head, encoder: Encoder) -> bytes:
+    """Give the graph from one photo's vector and patches to what `Head.forward` gives."""
+    return _trace_head(head, encoder, head).SerializeToString()
+
+
+def _trace_head(head: Head, encoder: Encoder, function: Callable[[Encoded], Sequence[Tensor]], **options: Any) -> Any:
+    sample = encoder(blank_pixels(encoder, 1).to(encoder.device))
     inputs = [tensor.cpu() for tensor in (sample.vectors, *(sample.patches if head.reads_patches else ()))]
-    return trace(lambda vectors, *patches: head(Encoded(vectors, patches)), [head], inputs).SerializeToString()
+    return trace(lambda vectors, *patches: function(Encoded(vectors, patches)), [head], inputs, **options)
+
+
+def _answer(head: Head, encoded: Encoded) -> Sequence[Tensor]:
+    log_probabilities, familiarity = head(encoded)
+    return log_probabilities.exp(), familiarity

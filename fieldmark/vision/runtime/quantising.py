@@ -19,7 +19,7 @@ from fieldmark.data.model_folder import INT8_ENCODER, INT8_MERGING
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.runtime.merging import Merged, merge
-from fieldmark.vision.runtime.onnx_export import blank_pixels, trace
+from fieldmark.vision.runtime.onnx_export import INT8_OPSET, blank_pixels, trace
 
 _POSSIBLE = re.compile("vit_(small|base|large)_patch14(_reg4)?_dinov2")
 # Those whose accuracy in int8 has been measured. Others can have outliers that 8 bits cannot hold.
@@ -113,13 +113,14 @@ def _rearrange(block: Any, prefix: int) -> None:
 
 def int8_graphs(encoder: Encoder, recipe: Recipe) -> dict[str, bytes]:
     """Give the graphs from one photo's pixels to its vector, places and patches that the recipe wants."""
-    is_possible = _POSSIBLE.match(recipe.backbone) and recipe.patches_kept and not recipe.fine_tune
-    if recipe.precision == "int8" and not is_possible:
+    settings = recipe.encoder
+    is_possible = _POSSIBLE.match(settings.backbone) and settings.patches_kept and not recipe.fine_tune
+    if settings.precision == "int8" and not is_possible:
         raise InputError("precision=int8 is for a frozen DINOv2-S, -B or -L with patches_kept above 0. Choose another.")
-    is_measured = recipe.backbone in _MEASURED
-    if not is_possible or not (recipe.precision == "int8" or (recipe.precision == "auto" and is_measured)):
+    is_measured = settings.backbone in _MEASURED
+    if not is_possible or not (settings.precision == "int8" or (settings.precision == "auto" and is_measured)):
         return {}
-    can_merge = is_measured and encoder.grid_side >= _LEAST_SIDE_TO_MERGE and not recipe.patch_layers
+    can_merge = is_measured and encoder.grid_side >= _LEAST_SIDE_TO_MERGE and not settings.patch_layers
     graphs, fingerprint = {}, encoder.fingerprint()
     for part in [INT8_ENCODER, INT8_MERGING] if can_merge else [INT8_ENCODER]:
         key = digest(fingerprint, part, _GRAPH_VERSION)
@@ -144,7 +145,7 @@ def _quantise(encoder: Encoder, *, merging: bool) -> bytes:
         encoded = encoder(pixels.float())
         return encoded.vectors, encoded.places, *encoded.patches
 
-    graph = trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=23)
+    graph = trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)
     del graph.graph.value_info[:]  # The quantiser infers shapes anew, and trips over the exporter's.
     quiet = logging.NullHandler()  # With no handler, its advice to the root logger would install one on stderr.
     logging.root.addHandler(quiet)

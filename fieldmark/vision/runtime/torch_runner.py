@@ -14,8 +14,7 @@ from fieldmark.data.base.threads import overlapped
 from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
-from fieldmark.vision.hardware import computing_in, send
-from fieldmark.vision.head.head import Head
+from fieldmark.vision.hardware import computing_in, explaining_full_memory, send
 
 Result = TypeVar("Result")
 
@@ -31,7 +30,10 @@ class TorchExtractor:
 
     @property
     def description(self) -> str:
-        return f"on {self.encoder.device.type} in {str(self.precision).removeprefix('torch.')}"
+        return (
+            f"on {self.encoder.device.type} in {str(self.precision).removeprefix('torch.')}"
+            + ", padded" * self._is_padded
+        )
 
     def fingerprint(self) -> str:
         return self.encoder.fingerprint()
@@ -50,9 +52,13 @@ class TorchExtractor:
     @torch.no_grad()
     def look(self, batch: Sequence[np.ndarray], *, whole: bool = False) -> Encoded:
         """Run decoded photos through the encoder."""
-        with computing_in(self.precision, self.encoder.device):
-            encoded = self.encoder(send(np.stack(batch), self.encoder.device), whole=whole)
-        return encoded._replace(patches=tuple(patches.float() for patches in encoded.patches))
+        padding = [batch[0]] * (self.batch_size - len(batch)) * self._is_padded
+        with explaining_full_memory(), computing_in(self.precision, self.encoder.device):
+            encoded = self.encoder(send(np.stack([*batch, *padding]), self.encoder.device), whole=whole)
+        vectors, patches, *rest = encoded
+        count = len(batch)
+        scales = tuple(scale[:count].float() for scale in patches)
+        return Encoded(vectors[:count], scales, *(None if part is None else part[:count] for part in rest))
 
     def each(
         self, photos: Iterable[Photo], read: Callable[[Encoded, list[np.ndarray]], Iterable[Result]]
@@ -61,8 +67,7 @@ class TorchExtractor:
         decoded = overlapped(partial(decode, size=self.encoder.spec.image_size), photos, ahead=2 * self.batch_size)
         while batch := list(islice(decoded, self.batch_size)):
             readable = [pixels for pixels in batch if not isinstance(pixels, InputError)]
-            padding = readable[:1] * (self.batch_size - len(readable)) * self._is_padded
-            results = iter(read(self.look(readable + padding), readable) if readable else ())
+            results = iter(read(self.look(readable), readable) if readable else ())
             yield from (item if isinstance(item, InputError) else next(results) for item in batch)
 
     def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
@@ -77,7 +82,7 @@ class TorchExtractor:
 @dataclass(frozen=True)
 class TorchScorer:
     extractor: TorchExtractor
-    head: Head
+    head: Callable[[Encoded], tuple[torch.Tensor, torch.Tensor]]
 
     def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
         def read(encoded: Encoded, _: list[np.ndarray]) -> Iterable[Scores]:

@@ -51,18 +51,21 @@ def box_in_window(box: Box, window: Box, *, flipped: bool) -> Box:
     return 1 - right if flipped else left, top, right - left, bottom - top
 
 
-def augment(shot: TrainingPhoto, recipe: Recipe, rng: np.random.Generator) -> tuple[np.ndarray, Box]:
-    window, flipped = random_window(shot.frame, recipe.least_crop, rng), recipe.flip and rng.random() < 0.5
+def augment(photo: TrainingPhoto, recipe: Recipe, rng: np.random.Generator) -> tuple[np.ndarray, Box]:
+    window, flipped = (
+        random_window(photo.frame, recipe.tuning.least_crop, rng),
+        recipe.tuning.flip and rng.random() < 0.5,
+    )
     try:
-        pixels = load_photo(Region(shot.path, window, in_pixels=False), size=recipe.image_size)
+        pixels = load_photo(Region(photo.path, window, in_pixels=False), size=recipe.encoder.image_size)
     except InputError as error:
-        raise InputError(f"{shot.path}: has changed during training, and now {error}") from error
-    box = box_in_window(shot.subject, window, flipped=flipped) if shot.subject else _NO_BOX
+        raise InputError(f"{photo.path}: has changed during training, and now {error}") from error
+    box = box_in_window(photo.subject, window, flipped=flipped) if photo.subject else _NO_BOX
     return pixels[:, ::-1] if flipped else pixels, box
 
 
 def augmented_batches(
-    shots: Sequence[TrainingPhoto], photos: PhotoSet, plan: Tensor, keys: Tensor, recipe: Recipe, device: torch.device
+    sources: Sequence[TrainingPhoto], photos: PhotoSet, plan: Tensor, keys: Tensor, recipe: Recipe, device: torch.device
 ) -> Iterator[Batch]:
     """Yield a batch for each row of the plan, while the cores prepare the next two.
 
@@ -71,9 +74,9 @@ def augmented_batches(
     """
     rows = zip(photos.rows[plan].flatten().tolist(), keys.flatten().tolist(), strict=True)
     prepared = overlapped(
-        lambda draw: augment(shots[draw[0]], recipe, np.random.default_rng(draw[1])), rows, ahead=2 * plan.shape[1]
+        lambda draw: augment(sources[draw[0]], recipe, np.random.default_rng(draw[1])), rows, ahead=2 * plan.shape[1]
     )
     for step in plan:
         pixels, boxes = zip(*(next(prepared) for _ in step), strict=True)
-        targets = send(np.array(boxes, dtype=np.float32), device) if recipe.localiser == "boxes" else None
+        targets = send(np.array(boxes, dtype=np.float32), device) if recipe.encoder.localiser == "boxes" else None
         yield Batch(send(np.stack(pixels), device), send(photos.labels[step].numpy(), device), targets)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fieldmark.data.base.errors import InputError, listing
+from fieldmark.data.base.errors import InputError, for_caller, listing
 from fieldmark.data.base.files import replacing
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.tensor_file import FileFormat
@@ -33,8 +33,9 @@ class Checkpointer:
         elif resume:
             log.warning("%s: has no checkpoint, so training starts from the beginning.", self.folder)
         elif (self.folder / LAST).exists():
-            log.warning("%s: will be replaced. To carry on from it, stop now and add --resume.", self.folder / LAST)
-        if self.loop.processes.leads:
+            advice = for_caller("To carry on from it, stop now and add --resume.")
+            log.warning("%s: will be replaced. %s", self.folder / LAST, advice)
+        if self.loop.processes.is_main:
             from tensorboardX import SummaryWriter  # Only fine-tuning needs it.
 
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +45,7 @@ class Checkpointer:
         if self._writer:
             self._writer.close()
 
-    def note(self, figures: Mapping[str, float]) -> None:
+    def log_scalars(self, figures: Mapping[str, float]) -> None:
         if self._writer:
             for name, value in figures.items():
                 self._writer.add_scalar(name.replace(":", "/"), value, self.loop.step)
@@ -52,7 +53,7 @@ class Checkpointer:
 
     def save(self, accuracy: float | None) -> None:
         """Save the last checkpoint, and before it the best one if this is that."""
-        loop, weights = self.loop, arrays_of(self.loop.learner)
+        loop, weights = self.loop, arrays_of(self.loop.objective)
         if accuracy is not None and accuracy >= self.best_accuracy:
             self.best_accuracy, self._best = accuracy, {name: array.copy() for name, array in weights.items()}
             self._write(BEST, weights, {"accuracy": accuracy})
@@ -62,10 +63,10 @@ class Checkpointer:
 
     def return_to_best(self) -> None:
         if self._best:
-            restore(self.loop.learner, self._best)
+            restore(self.loop.objective, self._best)
 
     def _write(self, name: str, arrays: dict[str, Any], header: dict[str, Any]) -> None:
-        if self.loop.processes.leads:
+        if self.loop.processes.is_main:
             with replacing(self.folder / name) as file:
                 file.write(FORMAT.to_bytes(arrays, {"identity": self.identity, "step": self.loop.step, **header}))
 
@@ -84,7 +85,7 @@ class Checkpointer:
                 moment = torch.from_numpy(arrays.pop(name))
                 # A fused step walks through memory, so a moment must be laid out as its weights are.
                 state[int(number)][key] = torch.empty_like(weights).copy_(moment) if moment.ndim else moment
-            restore(loop.learner, arrays)
+            restore(loop.objective, arrays)
             loop.optimiser.load_state_dict(loop.optimiser.state_dict() | {"state": state})
             if header["scaler"]:
                 loop.scaler.load_state_dict(header["scaler"])

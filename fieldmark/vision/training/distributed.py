@@ -22,7 +22,7 @@ class ProcessGroup:
     accelerator: Any = None
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Tell whether this is the one process that writes files."""
         return self.rank == 0
 
@@ -42,8 +42,10 @@ def joining(device: torch.device, recipe: Recipe) -> Iterator[ProcessGroup]:
         return
     if not recipe.fine_tune:
         raise InputError("A frozen recipe trains in one process. Run it without torchrun, or choose another --recipe.")
-    if recipe.batch_size % size:
-        raise InputError(f"batch_size={recipe.batch_size} is shared among {size} processes. Use a multiple of {size}.")
+    if recipe.schedule.batch_size % size:
+        raise InputError(
+            f"batch_size={recipe.schedule.batch_size} is shared among {size} processes. Use a multiple of {size}."
+        )
     from accelerate import Accelerator, DistributedDataParallelKwargs  # Slow to import.
 
     # Without cpu=True, processes on a CPU would each train a model of their own, and say nothing.

@@ -1,39 +1,69 @@
-"""Trials: heads fitted with photos or whole classes withheld, and then shown what they missed."""
+"""Heads fitted with photos or whole classes withheld, and then shown what they missed."""
 
-from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
+from fieldmark.data.base.progress import track
 from fieldmark.vision.features.photo_set import PhotoSet
-from fieldmark.vision.head.fusion import StreamScores
 from fieldmark.vision.head.head import Head
-from fieldmark.vision.head.space_kernels import FEWEST_CLASSES, equal_trust
-from fieldmark.vision.training.calibration import FoldScores
+from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.streams.space_kernels import FEWEST_CLASSES, equal_trust
 from fieldmark.vision.training.head_builder import HeadBuilder
 
 FOLDS = 5
 _FEWEST_TO_WITHHOLD_ONE = 3
 _FEW_PHOTOS = (1, 2, 1, 4)
-# A trial's memory grows as photos times classes, so its photos are thinned to about this many scores.
-_SCORES_IN_AN_EPISODE = 400_000
-_SCORES_IN_THE_REHEARSAL = 8_000_000
+# A fold's memory grows as photos times classes, so its photos are thinned to about this many scores.
+_SCORES_IN_A_CLASS_FOLD = 400_000
+_SCORES_IN_THE_HOLDOUT = 8_000_000
 
 
-def fit_holdout_head(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, model: Head) -> FoldScores:
+@dataclass(frozen=True)
+class FoldScores:
+    """What a head's streams say of photos that it was not fitted on."""
+
+    streams: StreamScores
+    photos: PhotoSet
+    by_space: dict[str, Tensor] = field(default_factory=dict)  # (B, C) cosines with each space alone.
+
+    def __getitem__(self, rows: Tensor) -> "FoldScores":
+        return FoldScores(self.streams[rows], self.photos[rows])
+
+    def tested(self) -> Tensor:
+        """Mask the classes that have photos here. Any other could only ever be wrong, and be marked down."""
+        return self.photos.counts(len(self.streams.counts)) > 0
+
+    def withheld(self) -> Tensor:
+        return (self.streams.counts == 0) & self.tested()
+
+    def weights(self) -> Tensor:
+        """Weigh the classes equally, with a total of about one per photo."""
+        counts = self.photos.counts()
+        return self.photos.balanced_weights() * counts[counts > 0].median()
+
+
+def fit_holdout_head(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet) -> FoldScores:
     """Train a head like the model's without the held-out photos."""
-    head, _ = builder.trained_head(kept, model.spec.streams, label="Rehearsing")
-    return examine(builder, head, held)
+    head, _ = builder.trained_head(kept, builder.recipe.head.streams, label="Training without the held-out photos")
+    return score_holdout(builder, head, held)
 
 
-def examine(builder: HeadBuilder, head: Head, held: PhotoSet) -> FoldScores:
-    return gather(builder, head, _thinned(builder, held, _SCORES_IN_THE_REHEARSAL), head.refiner_names)
+def score_holdout(builder: HeadBuilder, head: Head, held: PhotoSet) -> FoldScores:
+    return _score(builder, head, _thinned(builder, held, _SCORES_IN_THE_HOLDOUT))
 
 
-def plan_episodes(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
-    """Give, for each fold, the most photos that each class may keep: none for some, and a few for others."""
+def class_folds(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet) -> list[FoldScores]:
+    """Withhold some classes and cut others to a few photos, each in turn."""
+    can_use_kept = not builder.recipe.fine_tune
+    plans = [caps for caps in _plan(builder, kept) if len(held) or (can_use_kept and (caps == 0).any())]
+    return [_class_fold(builder, kept, held, caps) for caps in track(plans, "Calibrating", unit="folds")]
+
+
+def _plan(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
+    """Give, for each fold, the most photos that each class may keep."""
     seen = photos.counts(builder.classes) > 0
     # The folds follow from the seed alone. With few classes, other folds would move the estimates by many points.
     order = seen.nonzero()[torch.randperm(int(seen.sum()), generator=torch.Generator().manual_seed(builder.seed)), 0]
@@ -52,63 +82,26 @@ def plan_episodes(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
     return plans
 
 
-def run_episode(
-    builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tensor, model: Head
-) -> tuple[FoldScores, list[Tensor]]:
-    """Fit the prototypes and projections within the caps. Also give the scores under each space alone."""
+def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tensor) -> FoldScores:
+    """Fit the prototypes within the caps, and the projections too where they have withheld classes to rank."""
     is_used = kept.ranks(builder.generator) < caps[kept.labels]
-    is_frozen = not builder.recipe.fine_tune
-    streams = ["projections"] if is_frozen and model.projected_spaces and (caps == 0).any() else []
-    head, _ = builder.trained_head(kept[is_used], streams, label="Training the projections")
-    # A fine-tuned encoder has learned every kept photo, so those are no test of it.
-    tests = _thinned(builder, held + kept[~is_used] if is_frozen else held, _SCORES_IN_AN_EPISODE)
-    whitened = head.whitening(builder.store.vectors[tests.rows].to(builder.device))
-    alone, scores = deepcopy(head.prototypes), []
+    streams = {"projections"} & set(builder.recipe.head.streams) if (caps == 0).any() else set()
+    head, _ = builder.trained_head(kept[is_used], list(streams), label="Training the projections")
+    if not builder.recipe.fine_tune:  # A fine-tuned encoder has learned every kept photo, so those are no test of it.
+        scenes = kept.separable().bursts
+        held = held + kept[~torch.isin(scenes, scenes[is_used])]
+    fold = _score(builder, head, _thinned(builder, held, _SCORES_IN_A_CLASS_FOLD))
+    alone, vectors, by_space = deepcopy(head.prototypes), builder.store.vectors[fold.photos.rows], {}
     alone.trust = equal_trust(1)
-    for pair in builder.kernels:
-        alone.infer([pair])
-        scores.append(alone(whitened)[0].cpu())
-    return gather(builder, head, tests, model.refiner_names), scores
+    for name, space in builder.spaces.items():
+        alone.infer([space.kernels])
+        by_space[name] = alone(vectors.to(builder.device))[0].cpu()
+    return replace(fold, by_space=by_space)
 
 
-def without_own_class(builder: HeadBuilder, model: Head, photos: PhotoSet) -> FoldScores:
-    """Show the model its own photos with their class hidden.
-
-    With no photo to hold out, this is the only sign of how well a photo of the right kind should fit.
-    """
-    trial = gather(builder, model, _thinned(builder, photos, _SCORES_IN_AN_EPISODE), model.refiner_names)
-    own = trial.photos.labels[:, None]
-    closeness = trial.evidence.closeness
-    hidden = replace(
-        trial.evidence,
-        cosines=trial.evidence.cosines.scatter(1, own, -1),
-        closeness=closeness.scatter(1, own, float(closeness.min())),
-    )
-    return FoldScores(hidden, trial.photos)
-
-
-def gather(builder: HeadBuilder, head: Head, photos: PhotoSet, refiners: Sequence[str]) -> FoldScores:
-    """Collect a head's evidence on the CPU, with empty scores for those of the refiners that it lacks."""
-    store, device = builder.store, builder.device
-    parts = [head.evidence(encoded) for encoded in store.batches(photos.rows, device, patches=head.reads_patches)]
-    first = parts[0]
-    cosines = torch.cat([part.cosines for part in parts]).cpu()
-    own = {
-        name: (torch.cat([part.refiners[number] for part in parts]).cpu(), first.reaches[number].cpu())
-        for number, name in enumerate(head.refiner_names)
-    }
-    empty = torch.zeros_like(cosines), torch.zeros(builder.classes, dtype=torch.bool)
-    evidence = StreamScores(
-        cosines,
-        torch.cat([part.closeness for part in parts]).cpu(),
-        first.counts.cpu(),
-        first.spreads.cpu(),
-        first.crowding.cpu(),
-        first.trained.cpu(),
-        [own.get(name, empty)[0] for name in refiners],
-        [own.get(name, empty)[1] for name in refiners],
-    )
-    return FoldScores(evidence, photos)
+def _score(builder: HeadBuilder, head: Head, photos: PhotoSet) -> FoldScores:
+    batches = builder.store.batches(photos.rows, builder.device, patches=head.reads_patches)
+    return FoldScores(StreamScores.joined([head.stream_scores(encoded) for encoded in batches]), photos)
 
 
 def _thinned(builder: HeadBuilder, photos: PhotoSet, scores: int) -> PhotoSet:

@@ -25,15 +25,15 @@ from fieldmark.data.photos.samples import read_detections
     ],
 )
 def test_boxes_as_detectors_write_them(write, tmp_path, table):
-    (region,) = read_detections(write("t.csv", table))
-    assert (region.path, region.shares(200, 100)) == (tmp_path / "a.jpg", pytest.approx((0.1, 0.1, 0.3, 0.4)))
+    _, (region,) = read_detections(write("t.csv", table))
+    assert (region.photo, region.shares(200, 100)) == (tmp_path / "a.jpg", pytest.approx((0.1, 0.1, 0.3, 0.4)))
 
 
 @pytest.mark.parametrize(
     "table", ["path\na.jpg", "path,x,y,w,h\na.jpg,,,,", "path,bbox\na.jpg,", "path,width,height\na.jpg,9,9"]
 )
 def test_a_row_with_no_box_is_the_whole_photo(write, tmp_path, table):
-    assert read_detections(write("t.csv", table)) == [tmp_path / "a.jpg"]
+    assert read_detections(write("t.csv", table)) == ([tmp_path / "a.jpg"], [None])
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_any_rows_give_sound_boxes_or_a_message(tmp_path_factory, parts):
     path = tmp_path_factory.getbasetemp() / "boxes.csv"
     path.write_text("path,x,y,w,h\n" + "".join(parts))
     with suppress(InputError):
-        boxes = [found.box for found in read_detections(path) if isinstance(found, Region)]
+        boxes = [found.box for found in read_detections(path)[1] if isinstance(found, Region)]
         assert all(left < right and top < bottom for left, top, right, bottom in boxes)
 
 

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fieldmark.data.classes.embeddings import Space
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.encoder.localiser import box_loss
 from fieldmark.vision.features.photo_set import PhotoSet
-from fieldmark.vision.head.filter_bank import FilterBank, global_max_pool
-from fieldmark.vision.head.head import Head, HeadSpec
+from fieldmark.vision.head.head import Head
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.record import HeadSpec
+from fieldmark.vision.streams.filter_bank import FilterBank, global_max_pool
+from fieldmark.vision.streams.filter_start import energetic_patches, kmeans, whitened_filters
 from fieldmark.vision.training.augmentation import TrainingPhoto, augment, box_in_window
-from fieldmark.vision.training.filter_start import energetic_patches, kmeans, whitened_filters
 from fieldmark.vision.training.loop import rate_factor
-from fieldmark.vision.training.objective import Batch, Learner
+from fieldmark.vision.training.objective import Batch, Objective
 
 
 def test_dfl_figure_3_a_convolution_a_max_pool_and_a_cross_channel_average():
@@ -70,8 +70,8 @@ def test_dfl_section_4_1_places_the_modules(recipe, strides, widths):
         taps = [int(name.partition(".")[2]) + 1 for name in encoder.spec.patch_layers]
         before = [sum(isinstance(m, torch.nn.Conv2d) for m in encoder.backbone.features[:tap]) for tap in taps]
         assert before == [10, 12][: len(taps)]
-    assert (read_recipe(recipe).image_size, chosen.filters_per_class) == (448, 10)
-    assert [chosen.weight_of(name) for name in ("global", "patch", "side", "side:2")] == [1, 1, 0.1, 0.1]
+    assert (read_recipe(recipe).encoder.image_size, chosen.head.filters_per_class) == (448, 10)
+    assert [chosen.loss.weight_of(name) for name in ("global", "patch", "side", "side:2")] == [1, 1, 0.1, 0.1]
 
 
 def test_tcnn_equation_3():
@@ -96,16 +96,20 @@ def test_tcnn_equations_8_and_9():
 def test_tcnn_equations_4_to_7_as_printed():
     head = Head(HeadSpec(1, (1,), 3, 3, 1, ("projections",), {"a": 2, "b": 2}, plain=True, bounded=False))
     corners = np.array([[1, 0], [0, 1], [-1, 0]])
-    head.set_knowledge({"a": Space.of(corners), "b": Space.of(corners[::-1])})
+    for projection, vectors in zip(head.streams.projections.by_space, (corners, corners[::-1]), strict=True):
+        projection.set_classes(torch.tensor(vectors.copy()).float())
     head.prototypes.counts += 1
-    head.projections[0].matrix.data, head.projections[1].matrix.data = torch.tensor([[[2.0, 0]], [[0, 1.0]]]) / 8
+    head.streams.projections.by_space[0].matrix.data, head.streams.projections.by_space[1].matrix.data = (
+        torch.tensor([[[2.0, 0]], [[0, 1.0]]]) / 8
+    )
     # u is (2, 0) and (0, 1), so π is 0 + 3, 6 + 0 and 12 + 3. For the last class, the nearest wrong one is the first.
-    learner = Learner(head, read_recipe("tcnn-printed", {"precision": "fp32"}))
+    objective = Objective(head, read_recipe("tcnn-printed", {"precision": "fp32"}))
     encoded = Encoded(torch.ones(1, 1), boxes=torch.zeros(1, 4))
-    losses = learner(Batch(encoded, torch.tensor([2]), torch.tensor([[0, 0, 1.0, 1]])))
+    losses = objective(Batch(encoded, torch.tensor([2]), torch.tensor([[0, 0, 1.0, 1]])))
     assert losses["projections"].item() == pytest.approx(15 - 3)
-    assert learner.total(losses).item() == pytest.approx(0.85 * 2 + 12)
-    assert (learner.recipe.optimiser, learner.recipe.batch_size, learner.recipe.learning_rate) == ("sgd", 40, 0.0015)
+    schedule = objective.recipe.schedule
+    assert objective.total(losses).item() == pytest.approx(0.85 * 2 + 12)
+    assert (schedule.optimiser, schedule.batch_size, schedule.learning_rate) == ("sgd", 40, 0.0015)
 
 
 def test_a_box_in_a_window():
@@ -133,7 +137,9 @@ def test_a_box_follows_every_crop_and_flip(white_patch, seed):
 
 def test_an_epoch_shows_each_class_equally_and_its_photos_in_turn():
     labels = torch.tensor([0] * 6 + [1] * 2)
-    drawn = PhotoSet(torch.arange(8), labels, torch.arange(8)).draw(12, torch.Generator().manual_seed(0))
+    drawn = PhotoSet(torch.arange(8), labels, torch.arange(8), torch.arange(8)).draw(
+        12, torch.Generator().manual_seed(0)
+    )
     assert drawn.bincount().tolist() == [1] * 6 + [3] * 2
 
 

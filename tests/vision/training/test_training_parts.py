@@ -15,14 +15,15 @@ from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import scratch_store
 from fieldmark.vision.hardware import pick_device, pick_precision
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.streams.class_space import class_spaces
 from fieldmark.vision.training.head_builder import HeadBuilder
-from fieldmark.vision.training.objective import Batch, Learner
+from fieldmark.vision.training.objective import Batch, Objective
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=60), st.integers(0, 99))
 def test_a_hold_out_splits_no_burst_and_empties_no_class(bursts, seed):
     bursts = torch.tensor(bursts)
-    photos = PhotoSet(torch.arange(len(bursts)), bursts % 4, bursts)
+    photos = PhotoSet(torch.arange(len(bursts)), bursts % 4, bursts, bursts)
     kept, held = photos.hold_out(0.2, torch.Generator().manual_seed(seed))
     assert sorted((kept + held).rows.tolist()) == photos.rows.tolist()
     assert not set(kept.bursts.tolist()) & set(held.bursts.tolist())
@@ -48,21 +49,25 @@ def marked_birds():
             patches[row // 6 % 4] += marks[label]
             vector = torch.randn(16, generator=generator)
             store.put(row, PhotoFeatures(vector.numpy(), np.zeros((4, 2)), np.zeros((8, 8, 3)), (patches.numpy(),)))
-        yield store, PhotoSet(torch.arange(120), labels, torch.arange(120)), {"own": Space.of(marks.numpy())}
+        yield (
+            store,
+            PhotoSet(torch.arange(120), labels, torch.arange(120), torch.arange(120)),
+            {"own": Space.of(marks.numpy())},
+        )
 
 
 def head_for(marked_birds, **changes):
     store, photos, spaces = marked_birds
     recipe = read_recipe(changes={"filters_per_class": 2, "precision": "fp32", **changes})
-    builder = HeadBuilder(store, 6, spaces, recipe, 0, torch.device("cpu"))
-    return builder.trained_head(photos[photos.rows < 90], recipe.stream_names(), label="")[0], recipe
+    builder = HeadBuilder(store, 6, class_spaces(spaces), recipe, 0, torch.device("cpu"))
+    return builder.trained_head(photos[photos.rows < 90], recipe.head.streams, label="")[0], recipe
 
 
 def test_the_kmeans_start_finds_the_marks_that_a_random_one_misses(marked_birds):
     store, photos, _ = marked_birds
     accuracy = {}
     for start in ("kmeans", "random"):
-        scores = head_for(marked_birds, filter_start=start, epochs=0)[0].classify(store.take(photos.rows[90:]))
+        scores = head_for(marked_birds, filter_start=start, epochs=0)[0].streams.filters(store.take(photos.rows[90:]))
         accuracy[start] = (scores["side"].argmax(dim=1) == photos.labels[90:]).float().mean()
     assert accuracy["kmeans"] > 0.9
     assert accuracy["random"] < 0.6
@@ -77,12 +82,15 @@ def test_training_lowers_each_streams_loss(marked_birds, changes):
     store, photos, _ = marked_birds
     batch = Batch(store.take(photos.rows[:90]), photos.labels[:90])
     (started, recipe), (trained, _) = (head_for(marked_birds, epochs=epochs, **changes) for epochs in (0, 40))
-    ((name, before),) = Learner(started, recipe)(batch).items()
-    assert Learner(trained, recipe)(batch)[name] < before
+    ((name, before),) = Objective(started, recipe)(batch).items()
+    assert Objective(trained, recipe)(batch)[name] < before
 
 
 def test_filters_are_bounded(marked_birds):
-    assert len(head_for(marked_birds, filters_per_class=10, max_filters=20, epochs=0)[0].banks[0].filters) == 18
+    assert (
+        len(head_for(marked_birds, filters_per_class=10, max_filters=20, epochs=0)[0].streams.filters.banks[0].filters)
+        == 18
+    )
 
 
 def test_a_convolutional_backbone(tmp_path):
@@ -111,7 +119,7 @@ def test_a_missing_device_lists_the_others():
 
 def test_a_recipe_file_and_changes_layer_over_the_default(write):
     recipe = read_recipe(write("r.toml", "epochs = 9\nbatch_size = 4\n"), {"batch-size": "2"})
-    assert (recipe.epochs, recipe.batch_size, recipe.backbone) == (9, 2, read_recipe().backbone)
+    assert (recipe.schedule.epochs, recipe.schedule.batch_size, recipe.encoder) == (9, 2, read_recipe().encoder)
 
 
 def test_all_mistakes_in_settings_are_told_at_once():

@@ -1,21 +1,15 @@
 import math
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
-from hypothesis import strategies as st
 
-from fieldmark.vision import metrics
-from fieldmark.vision.head.filter_bank import cross_channel_pool, global_max_pool
-from fieldmark.vision.head.fusion import Fusion, StreamScores, base_scores
-from fieldmark.vision.head.margin_loss import SOFTNESS, margin_loss, proximity
-from fieldmark.vision.head.novelty import Novelty, resemblance
-from fieldmark.vision.head.prototypes import WORTH_OF_A_PHOTO, Prototypes
-from fieldmark.vision.head.space_kernels import combine, kernels, learn_trust
-from fieldmark.vision.head.whitening import Whitening, inverse_root
-from fieldmark.vision.training.filter_start import kmeans
+from fieldmark.vision.streams.filter_bank import cross_channel_pool, global_max_pool
+from fieldmark.vision.streams.filter_start import kmeans
+from fieldmark.vision.streams.margin_loss import SOFTNESS, margin_loss, proximity
+from fieldmark.vision.streams.prototypes import WORTH_OF_A_PHOTO, Prototypes
+from fieldmark.vision.streams.space_kernels import combine, kernels, learn_trust
+from fieldmark.vision.streams.whitening import Whitening, inverse_root
 
 
 def test_pi_on_vectors_that_are_not_unit():
@@ -118,49 +112,6 @@ def test_a_useless_space_earns_no_trust():
     prototypes.trust = learn_trust([useless, useful], means, prototypes.noise(), torch.ones(40, dtype=torch.bool), 0)
     assert prototypes.trust[2:4].sum() > 2 * prototypes.trust[:2].sum()
     assert prototypes.shares([useless, useful]) == pytest.approx([0, 1], abs=0.02)
-
-
-@given(st.integers(0, 1000))
-def test_a_classifier_cannot_take_probability_from_classes_that_it_never_saw(seed):
-    cosines, closeness, scores = torch.rand(3, 4, 6, generator=torch.Generator().manual_seed(seed)) / 4
-    counts = torch.tensor([0.0, 0, 1, 9, 9, 50])
-    evidence = StreamScores(
-        cosines, closeness, counts, torch.ones(6), torch.zeros(6, 2), counts > 3, [400 * scores], [counts > 0]
-    )
-    fusion = Fusion(6, 1)
-    fusion.refiner_weights[1] = torch.tensor([0.0, 0.0, 1.0])
-    fused, base = fusion(evidence).exp(), base_scores(evidence, fusion.weights).softmax(dim=1)
-    torch.testing.assert_close(fused[:, :3], base[:, :3], atol=1e-4, rtol=0)
-    assert torch.equal(fused[:, 3:].argmax(dim=1), scores[:, 3:].argmax(dim=1))
-
-
-def test_unknown_falls_alike_on_rare_and_common_classes():
-    generator, counts = torch.Generator().manual_seed(0), torch.tensor([0.0, 20.0])
-
-    def photos(own, level):
-        scores = 2 * torch.randn(3000, 2, generator=generator) + level * torch.eye(2)[own]
-        return scores, scores / 30
-
-    novelty = Novelty()
-    nothing = resemblance(*torch.zeros(2, 0, 2), counts)
-    novelty.fit([resemblance(*photos(0, 10), counts), nothing, resemblance(*photos(1, 20), counts)], rate=0.04)
-    rare, common, strange = (
-        (novelty(*p, counts) < 0).float().mean() for p in (photos(0, 10), photos(1, 20), photos(0, 0))
-    )
-    assert [rare, common] == pytest.approx([0.04, 0.04], abs=0.02)
-    assert strange > 0.98
-
-
-def test_hand_worked_metrics():
-    labels, predicted = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
-    right = labels == predicted
-    assert metrics.mean_per_class(labels, right) == 83.33
-    # Two photos at 0.9 are both right, and of two at 0.7 one is: (2 × 0.1 + 2 × 0.2) / 4.
-    assert metrics.calibration_error(np.array([0.9, 0.9, 0.7, 0.7]), right) == 15
-    assert metrics.auroc(np.array([3, 2]), np.array([2, 1])) == 87.5
-    rows = metrics.per_class(labels, predicted, ["a", "b"], np.array([5, 0]))
-    assert [(row["precision"], row["recall"], row["f1"]) for row in rows] == [(100, 66.67, 80), (50, 100, 66.67)]
-    assert metrics.confused_pairs(labels, predicted, ["a", "b"]) == [{"class": "a", "taken_for": "b", "images": 1}]
 
 
 def test_whitening_is_the_same_from_fewer_rows_than_columns():

@@ -1,13 +1,24 @@
 """Where each class's photos are expected to lie, from its own photos and from knowledge."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldmark.vision.head.space_kernels import combine, equal_trust
+from fieldmark.vision.features.photo_set import PhotoSet
+from fieldmark.vision.streams.class_space import ClassSpace
+from fieldmark.vision.streams.sharpness import expected_sharpness
+from fieldmark.vision.streams.space_kernels import combine, equal_trust, learn_trust
+from fieldmark.vision.streams.stream import TrainingData
+from fieldmark.vision.streams.whitening import Whitening, class_means, inverse_root
 
+# The whitening must suit unseen classes too. Strong whitening, above all from few classes, blows up directions
+# in which the seen ones happen not to vary.
+_WITHIN_WHITENING = 0.5
+_ERROR_WHITENING = 0.2
+_CLASSES_FOR_HALF_OF_THAT = 60
 # Knowledge never pins a class down wholly. With few photos that cannot be measured, so this much is assumed.
 _LEAST_DOUBT = 0.4
 # Photos stray from their class more wildly than a Gaussian would, so n counts each as less than one.
@@ -32,9 +43,12 @@ class Prototypes(nn.Module):
     spreads: Tensor
     crowding: Tensor
     scale: Tensor
+    sharpness: Tensor
+    plain_means: Tensor
 
     def __init__(self, width: int, classes: int, spaces: int) -> None:
         super().__init__()
+        self.whitening = Whitening(width)
         self.register_buffer("means", torch.zeros(classes, width))
         self.register_buffer("counts", torch.zeros(classes))
         self.register_buffer("trust", equal_trust(spaces))
@@ -42,14 +56,57 @@ class Prototypes(nn.Module):
         self.register_buffer("spreads", torch.ones(classes))
         self.register_buffer("crowding", torch.zeros(classes, 2))
         self.register_buffer("scale", torch.ones(1))  # The mean squared length of a whitened photo.
+        self.register_buffer("sharpness", torch.ones(1))
+        self.register_buffer("plain_means", torch.zeros(classes, width))  # Of the backbone's own unit vectors.
 
-    def forward(self, whitened: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Give each photo's cosine with each prototype, and −log of its squared distance from it."""
+        whitened = self.whitening(vectors)
         cosines = F.normalize(whitened, dim=1) @ F.normalize(self.prototypes, dim=1).T
         lengths = whitened.square().sum(dim=1, keepdim=True) + self.prototypes.square().sum(dim=1)
         distances = (lengths - 2 * whitened @ self.prototypes.T) / self.scale
         # The floor keeps a class from being certain of a photo only because it was trained on it.
         return cosines, -distances.clamp_min(0.01).log()
+
+    def similarity(self, vectors: Tensor) -> Tensor:
+        """Give each photo's cosine with the nearest class, as the backbone sees them and with nothing fitted."""
+        return (F.normalize(vectors, dim=1) @ F.normalize(self.plain_means, dim=1).T).amax(dim=1)
+
+    def fit(self, data: TrainingData) -> None:
+        vectors, photos, classes = data.vectors, data.photos, len(self.counts)
+        kernels = [space.kernels for space in data.spaces.values()]
+        self.counts, self.trust = photos.counts(classes), equal_trust(len(kernels))
+        seen = self.counts > 0
+        share = int(seen.sum()) / (int(seen.sum()) + _CLASSES_FOR_HALF_OF_THAT)
+        self.whitening.fit_within_classes(vectors, photos.labels, photos.weights, trust=_WITHIN_WHITENING * share)
+
+        # What knowledge fails to predict of a class's mean is mostly pose and background. With one photo a class,
+        # nothing else shows in which directions those lie.
+        self.means, self.plain_means = self._means_of(vectors, photos)
+        errors, before = self.errors(kernels), self.whitening(vectors).square().mean()
+        self.whitening.matrix @= inverse_root(errors, math.inf, most_trust=_ERROR_WHITENING * share**2)[0]
+        self.whitening.matrix *= (before / self.whitening(vectors).square().mean().clamp_min(1e-12)).sqrt()
+        self.means, _ = self._means_of(vectors, photos)
+        self.scale.fill_((before * vectors.shape[1]).clamp_min(1e-9))
+        self.trust = learn_trust(kernels, self.means, self.noise(), data.described & seen, data.seed)
+        self.infer(kernels)
+        unexplained = self.errors(kernels).square().mean() / self.means[seen].square().mean().clamp_min(1e-12)
+        self.sharpness.fill_(expected_sharpness(self.plain_means[seen], self.counts[seen], 1 - float(unexplained)))
+
+    def extend(self, spaces: Mapping[str, ClassSpace], added: tuple[Tensor, PhotoSet] | None) -> None:
+        """Take in new classes' knowledge, and further photos with their vectors. The whitening and the trust stay."""
+        if added:
+            counts = added[1].counts(len(self.counts))
+            self.counts = self.counts + counts
+            for old, new in zip((self.means, self.plain_means), self._means_of(*added), strict=True):
+                old.lerp_(new, (counts / self.counts.clamp_min(1))[:, None])
+        self.infer([space.kernels for space in spaces.values()])
+
+    def _means_of(self, vectors: Tensor, photos: PhotoSet) -> tuple[Tensor, Tensor]:
+        """Give each class's mean whitened vector, and its mean unit vector."""
+        views = self.whitening(vectors), F.normalize(vectors, dim=1)
+        whitened, plain = (class_means(view, photos.labels, photos.weights, len(self.counts))[0] for view in views)
+        return whitened, plain
 
     def noise(self) -> Tensor:
         """Give the variance of each class's measured mean, as a share of the variance between classes."""
@@ -98,7 +155,7 @@ class Prototypes(nn.Module):
             explained.append(max(float((predicted * means).sum()), 0))
         return [part / max(sum(explained), 1e-9) for part in explained]
 
-    def lenders(self, space_kernels: Sequence[Tensor]) -> Tensor:
+    def contributing_classes(self, space_kernels: Sequence[Tensor]) -> Tensor:
         """Give (C, C) weights: how much of each seen class's mean goes into a class that has no photos."""
         seen = self.counts.cpu() > 0
         kernel, inverse, _ = self._solve(space_kernels)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from fieldmark.vision.head.minimise import minimise
+from fieldmark.vision.minimise import minimise
 
 FEWEST_CLASSES = 8
 _MOST_CLASSES = 250
@@ -21,7 +21,7 @@ def kernels(directions: Tensor) -> Tensor:
 
     A class with a zero vector, which the space does not cover, is like no other.
     """
-    cosines = (directions @ directions.T).cpu()
+    cosines = directions @ directions.T
     covered = cosines.diagonal() > 0.5
     pair = torch.stack([cosines, (cosines - 1).exp() * (covered[:, None] & covered)])
     pair.diagonal(dim1=1, dim2=2).fill_(1)

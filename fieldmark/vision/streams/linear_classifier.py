@@ -4,12 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldmark.vision.head.whitening import class_means
+from fieldmark.vision.streams.whitening import class_means
 
 SCALE = 16.0
 
 
-class LinearStream(nn.Module):
+class CosineClassifier(nn.Module):
     """score = SCALE · W · unit(x − centre) + b"""
 
     centre: Tensor
@@ -31,7 +31,7 @@ class LinearStream(nn.Module):
         self.weight.copy_(F.normalize(means - self.centre, dim=-1))
 
 
-class PlainStream(LinearStream):
+class PlainClassifier(CosineClassifier):
     """score = W · (x − centre) + b, from a random start: the papers' fully connected layer."""
 
     def forward(self, features: Tensor) -> Tensor:

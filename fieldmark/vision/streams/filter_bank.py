@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldmark.vision.head.linear_stream import SCALE, LinearStream, PlainStream
-from fieldmark.vision.head.whitening import Scaling, Whitening
+from fieldmark.vision.streams.linear_classifier import SCALE, CosineClassifier, PlainClassifier
+from fieldmark.vision.streams.whitening import Scaling, Whitening
 
 
 class _PeakResponse(torch.autograd.Function):
@@ -65,7 +65,7 @@ class FilterBank(nn.Module):
         self.filters_per_class, self.plain, self.pooling = filters_per_class, plain, pooling
         self.inlet = Scaling(width) if plain else Whitening(width)
         self.filters = nn.Parameter(torch.zeros(classes * filters_per_class, width))
-        self.classifier = (PlainStream if plain else LinearStream)(len(self.filters), classes)
+        self.classifier = (PlainClassifier if plain else CosineClassifier)(len(self.filters), classes)
         self.register_buffer("starts", self.filters.detach().half())  # As they were before training, to draw.
 
     def own(self, output: int) -> slice:

@@ -12,9 +12,9 @@ from fieldmark.data.base.progress import track
 from fieldmark.vision.encoder.encoder import grid_places
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore
-from fieldmark.vision.head.filter_bank import FilterBank
-from fieldmark.vision.head.whitening import Scaling, Whitening, inverse_root
 from fieldmark.vision.recipe import Recipe
+from fieldmark.vision.streams.filter_bank import FilterBank
+from fieldmark.vision.streams.whitening import Scaling, Whitening, inverse_root
 
 PATCH_SIDE = 0.2  # As a share of the frame. The paper's patches are 92 px of 448.
 MOST_OVERLAP = 0.1
@@ -64,14 +64,17 @@ def start_filters(
     def candidates(rows: Tensor) -> list[Tensor]:
         """Give each scale's (N, P) patches. An encoder that keeps only some has chosen them already."""
         found = [
-            [s.flatten(0, 1) if recipe.patches_kept else torch.cat([*map(energetic_patches, s)]) for s in batch.patches]
+            [
+                s.flatten(0, 1) if recipe.encoder.patches_kept else torch.cat([*map(energetic_patches, s)])
+                for s in batch.patches
+            ]
             for batch in store.batches(rows, device)
         ]
         return [torch.cat(scale) for scale in zip(*found, strict=True)]
 
     some = photos.rows[torch.randperm(len(photos), generator=generator)[:_PHOTOS_FOR_WHITENING]]
     precisions = [_fit_inlet(bank, patches) for bank, patches in zip(banks, candidates(some), strict=True)]
-    if recipe.filter_start == "random":
+    if recipe.head.filter_start == "random":
         for bank in banks:
             bank.filters.copy_(F.normalize(torch.randn(bank.filters.shape, generator=generator), dim=1))
     else:

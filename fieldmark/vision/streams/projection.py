@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldmark.vision.head.margin_loss import proximity
+from fieldmark.vision.streams.class_space import WIDEST_SPACE, ClassSpace
+from fieldmark.vision.streams.margin_loss import proximity
 
-WIDEST_SPACE = 256
 _RIDGE = 0.3
 _SHRINKAGE = 8
 
@@ -19,7 +19,6 @@ class Projection(nn.Module):
     A space of over WIDEST_SPACE dimensions, such as TF-IDF's, is first reduced to its principal axes.
     """
 
-    centre: Tensor
     axes: Tensor
     class_vectors: Tensor
 
@@ -28,7 +27,6 @@ class Projection(nn.Module):
         self.bounded = bounded
         dim = space_dim if space_dim <= WIDEST_SPACE else WIDEST_SPACE // 2
         self.matrix = nn.Parameter(torch.zeros(width, dim))
-        self.register_buffer("centre", torch.zeros(space_dim))
         self.register_buffer("axes", torch.eye(space_dim, dim))
         self.register_buffer("class_vectors", torch.zeros(classes, dim))
 
@@ -47,27 +45,14 @@ class Projection(nn.Module):
     def covered(self) -> Tensor:
         return self.class_vectors.square().sum(dim=1) > 0
 
-    def directions(self, vectors: Tensor, covered: Tensor) -> Tensor:
-        """Centre a space's vectors and give them unit length. A class that it does not cover gets zero."""
-        offsets = vectors - self.centre
-        is_apart = offsets.norm(dim=1) > 1e-5 * vectors.norm(dim=1)
-        return F.normalize(offsets, dim=1) * (covered & is_apart)[:, None]
-
-    def lay_out(self, vectors: Tensor, covered: Tensor) -> None:
-        """Choose the centre and the axes, once for a model's life."""
-        self.centre.copy_(vectors[covered].sum(dim=0) / covered.sum().clamp_min(1))
-        if len(self.axes) > self.axes.shape[1]:
-            directions = self.directions(vectors, covered).cpu()
-            lengths, mixes = torch.linalg.eigh((directions @ directions.T).double())
-            kept = mixes[:, lengths > 1e-4].flip(1)[:, : self.axes.shape[1]].float()
-            self.axes.zero_()[:, : kept.shape[1]] = F.normalize(directions.T @ kept, dim=0)
-
-    def set_classes(self, vectors: Tensor, covered: Tensor) -> None:
-        self.class_vectors = F.normalize(self.directions(vectors, covered) @ self.axes, dim=1)
+    def set_classes(self, directions: Tensor) -> None:
+        self.class_vectors = F.normalize(directions @ self.axes, dim=1)
 
     @torch.no_grad()
-    def start(self, means: Tensor, seen: Tensor, *, for_sgd: bool) -> None:
+    def start(self, space: ClassSpace, means: Tensor, seen: Tensor, *, for_sgd: bool) -> None:
         """Start from the ridge regression of the seen classes' mean photos on their vectors."""
+        self.axes = space.axes
+        self.set_classes(space.directions)
         known = self.class_vectors[seen]
         ridge = _RIDGE * torch.eye(known.shape[1], device=known.device)
         matrix = torch.linalg.solve(known.T @ known + ridge, known.T @ F.normalize(means[seen], dim=1)).T

@@ -1,0 +1,52 @@
+"""What `train` returns."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.vision.record import Estimate, SpaceReport
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    out: Path
+    photo_counts: dict[str, int]  # For every class of the model. A burst counts as one.
+    photos: int
+    cropped: int  # Those of the photos that were cropped to their box.
+    validation_photos: int | None  # None unless the backbone was fine-tuned.
+    encoded: int  # The photos that the cache did not hold.
+    unreadable: list[Unreadable]
+    without_knowledge: list[str]
+    in_one_scene: list[str]  # Classes whose photos are all so alike that holding some out is too easy a test.
+    # Each estimate is None where the data cannot give it.
+    held_out: Estimate | None  # For classes with photos, among all classes.
+    unseen: Estimate | None  # For classes without, among all classes.
+    zero_shot: Estimate | None  # For classes without, among only a fifth of the classes.
+    spaces: dict[str, SpaceReport]
+
+    @property
+    def overall(self) -> float | None:
+        """The accuracy to expect over all photos, if every class is as common as every other."""
+        without = sum(not count for count in self.photo_counts.values()) / len(self.photo_counts)
+        if not self.held_out or (without and not self.unseen):
+            return None
+        return (1 - without) * self.held_out.accuracy + without * (self.unseen.accuracy if self.unseen else 0)
+
+    def summary(self) -> dict[str, Any]:
+        """Give what `--format json` prints. Accuracies are in percent."""
+        estimates = {"held_out": self.held_out, "unseen": self.unseen, "zero_shot": self.zero_shot}
+        if all(self.photo_counts.values()):
+            del estimates["unseen"]
+        return {
+            "out": str(self.out),
+            **{key: each and round(each.accuracy, 2) for key, each in estimates.items()},
+            "overall": self.overall and round(self.overall, 2),
+            "standard_errors": {key: round(each.standard_error, 2) for key, each in estimates.items() if each},
+            "spaces": {name: asdict(space) for name, space in self.spaces.items()},
+            "photos": self.photos,
+            "photo_counts": self.photo_counts,
+            "without_knowledge": self.without_knowledge,
+            "in_one_scene": self.in_one_scene,
+            "unreadable": [asdict(photo) for photo in self.unreadable],
+        }

@@ -1,0 +1,37 @@
+"""An encoder, with the ways in which it can be run."""
+
+from dataclasses import dataclass, field, replace
+
+from fieldmark.data.base.cache import cache_folder
+from fieldmark.data.model_folder import INT8_MERGING
+from fieldmark.vision.encoder.encoder import Encoder
+from fieldmark.vision.encoder.outputs import Extractor
+from fieldmark.vision.hardware import pick_precision
+from fieldmark.vision.runtime.choice import encoder_part
+from fieldmark.vision.runtime.int8_runner import Int8Extractor
+from fieldmark.vision.runtime.torch_runner import TorchExtractor
+
+
+@dataclass(frozen=True)
+class EncoderRuntime:
+    encoder: Encoder
+    precision: str  # The setting.
+    int8_graphs: dict[str, bytes] = field(default_factory=dict)  # By the name of their part in a model's folder.
+    is_answering: bool = True  # Otherwise its features are to be fitted on.
+
+    def for_fitting(self) -> "EncoderRuntime":
+        """Fitting takes batches of any size, and never merges patches, whose error would become part of a model."""
+        graphs = {part: graph for part, graph in self.int8_graphs.items() if part != INT8_MERGING}
+        return replace(self, int8_graphs=graphs, is_answering=False)
+
+    def int8_graph(self) -> bytes | None:
+        """Give the graph that it runs, or None if it runs in torch."""
+        part = encoder_part(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu")
+        return self.int8_graphs[part] if part else None
+
+    def in_torch(self) -> TorchExtractor:
+        return TorchExtractor(self.encoder, pick_precision(self.encoder.device, self.precision), self.is_answering)
+
+    def extractor(self) -> Extractor:
+        graph = self.int8_graph()
+        return Int8Extractor(graph, folder=cache_folder() / "encoders") if graph else self.in_torch()
