@@ -16,8 +16,10 @@ from PIL import Image, ImageEnhance
 
 import fieldmark
 from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.ranks import groupings
 from fieldmark.data.classes.vector_files import csv_line, write_vectors
+from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.text.spaces import SPACES as TEXT_SPACES
 
 TABLES = ("attributes", "categories")
@@ -135,6 +137,50 @@ def shots(bench, count):
     return pick(bench.evaluate(), "top1", "ece", "unknown") | bench.baselines(TABLES, logistic=True)
 
 
+def calibration(bench):
+    """One and two photos a class, with the knowledge and without."""
+    figures = {}
+    for count in (1, 2):
+        for name, embeddings in (("with knowledge", bench.embeddings), ("without", None)):
+            bench.train(shots=count, embeddings=embeddings)
+            found = bench.evaluate()
+            confidence = max(found["by_training_photos"], key=lambda band: band["images"])["confidence"]
+            figures |= {
+                f"{count} {name}: {key}": v
+                for key, v in (pick(found, "top1", "ece", "unknown") | {"confidence": confidence}).items()
+            }
+    return figures
+
+
+def estimates(bench):
+    """Set what `train` prints beside what `evaluate` finds, and give their distance in the printed standard errors."""
+    pairs = {"every class has photos": (bench.train().held_out, bench.evaluate()["top1"])}
+    report, found = bench.train(unseen=bench.unseen), bench.evaluate()
+    pairs |= {
+        "classes with photos": (report.held_out, found["seen"]),
+        "classes without": (report.unseen, found["unseen"]),
+    }
+    return {
+        f"{name}: {key}": value
+        for name, (printed, test) in pairs.items()
+        for key, value in {
+            "printed": printed.accuracy,
+            "standard error": printed.standard_error,
+            "test": test,
+            "distance": abs(printed.accuracy - test) / printed.standard_error,
+        }.items()
+    }
+
+
+def catalogue(bench):
+    """Train without the unseen classes, and add each from its catalogue picture."""
+    bench.train(unseen=bench.unseen, embeddings=None)
+    pictures = [s for s in read_dataset(bench.catalogue, Names()).samples if s.label in bench.unseen]
+    grown = fieldmark.add_classes(bench.model, photos=bench.table(pictures, []), out=bench.work / "grown").out
+    found = fieldmark.evaluate(grown, bench.data)
+    return pick(found, "top1", "ece") | by_band(found, "mean_per_class") | by_band(found, "confidence")
+
+
 def first_photo(bench):
     bench.train(bench.table(bench.at_most(bench.training, dict.fromkeys(bench.unseen, 1)), []))
     figures = bench.evaluate()
@@ -233,19 +279,26 @@ ROWS = {
     "families": families,
     "precisions": precisions,
     "precisions-in-folds": precisions_in_folds,
+    "calibration": calibration,
+    "estimates": estimates,
     "corpus": corpus,
+    "catalogue": catalogue,
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--attributes", type=Path, action="append", required=True)
+    parser.add_argument("--attributes", type=Path, action="append")
+    parser.add_argument("--embeddings", type=Path, help="in place of --attributes and --articles, for most rows")
     parser.add_argument("--articles", type=Path)
     parser.add_argument("--unseen", type=Path, required=True)
     parser.add_argument("--other-photos", type=Path, help="a folder of photos that show none of the classes")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=[row for row in ROWS if row != "corpus"])
+    parser.add_argument(
+        "--rows", nargs="+", choices=ROWS, default=[row for row in ROWS if row not in ("corpus", "catalogue")]
+    )
     parser.add_argument("--corpus", type=Path, help="general text, for the `corpus` row")
+    parser.add_argument("--catalogue", type=Path, help="class folders of catalogue pictures, for the `catalogue` row")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args()
@@ -256,6 +309,7 @@ def main():
         for seed in given.seeds:
             with tempfile.TemporaryDirectory() as work:
                 sources = given.data, given.attributes, given.articles, given.unseen, given.other_photos, given.corpus
+                sources += given.catalogue, given.embeddings
                 for name, value in ROWS[row](Bench(*sources, settings, seed, Path(work))).items():
                     runs[name].append(round(value, 2))
         print(row)

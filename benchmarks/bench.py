@@ -19,6 +19,12 @@ from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision import metrics
 
 
+def write_photo_table(path, training, test):
+    rows = [(s.path.absolute(), s.label, split) for split, part in (("train", training), ("test", test)) for s in part]
+    path.write_text("".join(map(csv_line, [("path", "label", "split"), *rows])), encoding="utf-8")
+    return path
+
+
 @dataclass
 class Bench:
     data: Path
@@ -27,6 +33,8 @@ class Bench:
     unseen_file: Path
     other_photos: Path | None
     corpus: Path | None
+    catalogue: Path | None
+    built: Path | None  # Embeddings, in place of the attributes and the articles.
     settings: dict
     seed: int
     work: Path
@@ -41,7 +49,7 @@ class Bench:
 
     @cached_property
     def embeddings(self):
-        return self.build("all", attributes=self.attributes, articles=self.articles)
+        return self.built or self.build("all", attributes=self.attributes, articles=self.articles)
 
     def build(self, name, **knowledge):
         return fieldmark.build_embeddings(out=self.work / f"{name}.safetensors", seed=self.seed, **knowledge).out
@@ -62,12 +70,7 @@ class Bench:
 
     def table(self, training, test):
         """Write a data set of these photos."""
-        rows = [
-            (s.path.absolute(), s.label, split) for split, part in (("train", training), ("test", test)) for s in part
-        ]
-        path = self.work / "photos.csv"
-        path.write_text("".join(map(csv_line, [("path", "label", "split"), *rows])), encoding="utf-8")
-        return path
+        return write_photo_table(self.work / "photos.csv", training, test)
 
     def at_most(self, samples, caps):
         """Keep a random `caps[class]` photos of each class that has a cap."""
@@ -91,10 +94,12 @@ class Bench:
         model = fieldmark.load(self.model).model
         dataset = read_dataset(data or self.data, Names())
         training = LabelledPhotos.read(dataset.for_training())
-        fitted = training.without(set(training.digests) - model.fitted_photos)
+        fitted = training.without(set(training.digests) - set(model.fitted_photos))
         tested = LabelledPhotos.read(dataset.for_evaluation()[1]).without(model.fitted_photos)
         (train, labels), (test, truth) = (self._features(photos, model) for photos in (fitted, tested))
-        known = Embeddings.load(self.embeddings).arranged({name: name for name in self.classes})
+        known = Embeddings.load(self.embeddings)
+        matches = Names.read(None, known.record).match(self.classes, known.classes)
+        known = known.arranged({name: matches.get(name) for name in self.classes})
         figures = {}
         if spaces:
             # The baseline takes attribute strengths as they are, where fieldmark's space holds their roots.

@@ -89,7 +89,12 @@ def report(name, runs, seconds=None):
 
 def run_row(name, row, given, data, work):
     small = {} if given.full else SMALL_DFL if row.recipe.startswith("dfl") else SMALL
-    settings = small | {"held_out": 0} | row.settings | dict(setting.split("=", 1) for setting in given.set)
+    settings = (
+        small
+        | {"held_out": 0, "crop_to_box": "no"}
+        | row.settings
+        | dict(setting.split("=", 1) for setting in given.set)
+    )
     results, began = {}, time.perf_counter()
     for seed in given.seeds:
         options = {"recipe": row.recipe, "seed": seed, "out": work / f"{name}-{seed}"}

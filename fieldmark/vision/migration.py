@@ -46,7 +46,7 @@ def upgraded_head(arrays: Arrays, blank: Arrays) -> Arrays:
         blank: the arrays of a new head of its shape. What version 1 lacked has no effect at these values.
     """
     renamed = {_renamed(name): array for name, array in arrays.items()}
-    later = ("prototypes.sharpness", "prototypes.plain_means", "novelty.least_similarities")
+    later = ("prototypes.sharpness", "prototypes.plain_means", "prototypes.foreignness", "novelty.least_similarities")
     return {name: blank[name] if name in later else renamed[name] for name in blank}
 
 

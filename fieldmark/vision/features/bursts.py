@@ -1,7 +1,5 @@
 """Finding bursts, which say no more than one of their photos does, and scenes, which one visit gave."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,38 +7,55 @@ from torch import Tensor
 # Both must hold. Two birds of one species can be close in features, and two leaves on one grey card in layout.
 SAME_FEATURES = 0.9
 SAME_LAYOUT = 0.75
+_LINKS_OF_A_PHOTO, _LARGEST_SCENE = 2, 20
 _ROWS_AT_ONCE = 1024
 
 
 def find_bursts(vectors: Tensor, thumbnails: Tensor, labels: Tensor) -> Tensor:
-    """Give each photo the index of the first photo in its burst."""
-    features, pixels = F.normalize(vectors, dim=1), thumbnails.float()
-    plain, mirrored = (
-        F.normalize((p - p.mean(dim=(1, 2), keepdim=True)).flatten(1), dim=1) for p in (pixels, pixels.flip(2))
-    )
+    """Give each photo the index of the first photo in its burst.
 
-    def alike(some: Tensor, others: Tensor) -> Tensor:
-        layout = torch.maximum(plain[some] @ plain[others].T, plain[some] @ mirrored[others].T)
-        return (features[some] @ features[others].T > SAME_FEATURES) & (layout > SAME_LAYOUT)
-
-    return _first_alike(labels, alike)
-
-
-def find_scenes(vectors: Tensor, labels: Tensor) -> Tensor:
-    """Give each photo the index of the first photo in its scene: the same subject and place, from any angle."""
+    A photo joins a burst only by being like its first photo, so a slow drift cannot chain a class into one.
+    """
     features = F.normalize(vectors, dim=1)
-    return _first_alike(labels, lambda some, others: features[some] @ features[others].T > SAME_FEATURES)
-
-
-def _first_alike(labels: Tensor, alike: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """A photo joins a set only by being like its first photo, so a slow drift cannot chain a class into one."""
+    pixels = thumbnails.float()
+    layouts = [F.normalize((p - p.mean(dim=(1, 2), keepdim=True)).flatten(1), dim=1) for p in (pixels, pixels.flip(2))]
     firsts = torch.full((len(labels),), -1)
-    for members in labels.argsort(stable=True).split(labels.bincount().tolist()):
+    for members in _by_class(labels):
+        own, plain, mirrored = features[members], layouts[0][members], layouts[1][members]
         found = firsts[members].numpy()
         for block in torch.arange(len(members)).split(_ROWS_AT_ONCE):
-            for index, row in zip(block.tolist(), alike(members[block], members).numpy(), strict=True):
+            layout = torch.maximum(plain[block] @ plain.T, plain[block] @ mirrored.T)
+            alike = ((own[block] @ own.T > SAME_FEATURES) & (layout > SAME_LAYOUT)).numpy()
+            for index, row in zip(block.tolist(), alike, strict=True):
                 if found[index] < 0:
                     row[index] = True
                     found[row & (found < 0)] = int(members[index])
         firsts[members] = torch.from_numpy(found)
     return firsts
+
+
+def find_scenes(vectors: Tensor, labels: Tensor) -> Tensor:
+    """Give each photo the index of one photo in its scene: the same subject in the same place, from any angle.
+
+    One angle leads to the next, so scenes do chain. The closest photos join first, up to a size that keeps a large
+    class of uniform photos from becoming one scene.
+    """
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and only training needs it.
+
+    features, links = F.normalize(vectors, dim=1), []
+    for members in _by_class(labels):
+        own = features[members]
+        for block in members.split(_ROWS_AT_ONCE):
+            cosines, nearest = (features[block] @ own.T).topk(min(1 + _LINKS_OF_A_PHOTO, len(members)))
+            rows, ranks = (cosines > SAME_FEATURES).nonzero().T
+            ends = block[rows].tolist(), members[nearest[rows, ranks]].tolist()
+            links += zip(cosines[rows, ranks].tolist(), *ends, strict=True)
+    scenes = DisjointSet(range(len(labels)))
+    for _, first, second in sorted(links, reverse=True):
+        if scenes.subset_size(first) + scenes.subset_size(second) <= _LARGEST_SCENE:
+            scenes.merge(first, second)
+    return torch.tensor([scenes[index] for index in range(len(labels))])
+
+
+def _by_class(labels: Tensor) -> list[Tensor]:
+    return [members for members in labels.argsort(stable=True).split(labels.bincount().tolist()) if len(members)]

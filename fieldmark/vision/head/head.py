@@ -92,6 +92,7 @@ class Head(nn.Module):
     def stream_scores(self, encoded: Encoded) -> StreamScores:
         prototypes = self.prototypes
         cosines, closeness = prototypes(encoded.vectors)  # (B, C) each
+        similarity, is_foreign = prototypes.similarity(encoded.vectors)
         had_photos = torch.zeros_like(self.has_enough_photos).index_fill(0, self.classifier_classes, True)
         learned, covered = {}, {}
         for stream in self.learned_streams:
@@ -102,7 +103,8 @@ class Head(nn.Module):
         return StreamScores(
             cosines=cosines,
             closeness=closeness,
-            similarity=prototypes.similarity(encoded.vectors),
+            similarity=similarity,
+            is_foreign=is_foreign,
             learned_streams=learned,
             covered=covered,
             counts=prototypes.counts,

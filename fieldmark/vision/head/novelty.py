@@ -16,7 +16,7 @@ _WEIGHT_OF_THE_LEAD = 8.0
 _FLOOR_SHARE = 0.5  # Of the rate of unknown photos.
 _FEWEST_PHOTOS = 50  # With fewer, some draws of photos would set a threshold that most new photos fail.
 # DINOv2's cosine between unrelated photos is about 0, and seldom above this. Other backbones' are higher.
-_UNRELATED = 0.15
+_UNRELATED, _UNRELATED_TO_FOREIGN = 0.15, 0.25
 _SCENES_FOR_HALF_TRUST = 20
 _NEVER = -10_000.0
 _FLOOR_SCALE = 300.0  # So that a floor decides a photo's familiarity only near it, or below it.
@@ -64,7 +64,10 @@ class Novelty(nn.Module):
         (closeness, standing, shares), present = resemblance(fused, scores), tiers(scores.counts)
         by_similarity = _FLOOR_SCALE * (scores.similarity - self.least_similarities[present].amin(dim=0))
         by_closeness = closeness - self.floors[present].amin(dim=0)
-        return (standing - shares @ self.thresholds).minimum(by_closeness).minimum(by_similarity)
+        by_all = (standing - shares @ self.thresholds).minimum(by_closeness).minimum(by_similarity)
+        # The fitted limits say nothing of a foreign class, and would turn away about half of its photos.
+        by_backbone = _FLOOR_SCALE * (scores.similarity - _UNRELATED_TO_FOREIGN)
+        return torch.where(scores.is_foreign, by_all.maximum(by_backbone), by_all)
 
     def fit_similarity(self, vectors: Tensor, photos: PhotoSet, *, rate: float) -> None:
         """Start at the backbone's level for unrelated photos, and rise towards the classes' own as photos show it."""

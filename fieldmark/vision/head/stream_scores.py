@@ -14,6 +14,7 @@ class StreamScores:
     cosines: Tensor  # (B, C), with the prototypes.
     closeness: Tensor  # (B, C), to the prototypes.
     similarity: Tensor  # (B,), to the nearest class, by the backbone alone.
+    is_foreign: Tensor  # (B,) bool: whether that class was added from photos unlike any in training.
     learned_streams: dict[str, Tensor]  # (B, C) for each.
 
     covered: dict[str, Tensor]  # (C,) bool for each learned stream: the classes that it can score.
@@ -29,6 +30,7 @@ class StreamScores:
             cosines=self.cosines[rows],
             closeness=self.closeness[rows],
             similarity=self.similarity[rows],
+            is_foreign=self.is_foreign[rows],
             learned_streams={name: scores[rows] for name, scores in self.learned_streams.items()},
         )
 
@@ -44,6 +46,7 @@ class StreamScores:
             cosines=join(lambda batch: batch.cosines),
             closeness=join(lambda batch: batch.closeness),
             similarity=join(lambda batch: batch.similarity),
+            is_foreign=join(lambda batch: batch.is_foreign),
             learned_streams={
                 name: torch.cat([batch.learned_streams[name].cpu() for batch in batches]) for name in first.covered
             },

@@ -23,6 +23,11 @@ _CLASSES_FOR_HALF_OF_THAT = 60
 _LEAST_DOUBT = 0.4
 # Photos stray from their class more wildly than a Gaussian would, so n counts each as less than one.
 WORTH_OF_A_PHOTO = 0.6
+# A picture of another style, as from a catalogue, varies where the training photos do not, so whitening makes it
+# long. These squared lengths are against a training photo's. These were set on the groceries' training photos.
+_USUAL_LENGTH, _FOREIGN_LENGTH = 1.25, 1.6
+_SHARE_THAT_IS_STYLE, _SPREAD_OF_STYLE = 0.6, 0.5
+_RELATED = 0.25  # A cosine between plain means.
 
 
 class Prototypes(nn.Module):
@@ -45,6 +50,7 @@ class Prototypes(nn.Module):
     scale: Tensor
     sharpness: Tensor
     plain_means: Tensor
+    foreignness: Tensor
 
     def __init__(self, width: int, classes: int, spaces: int) -> None:
         super().__init__()
@@ -58,6 +64,7 @@ class Prototypes(nn.Module):
         self.register_buffer("scale", torch.ones(1))  # The mean squared length of a whitened photo.
         self.register_buffer("sharpness", torch.ones(1))
         self.register_buffer("plain_means", torch.zeros(classes, width))  # Of the backbone's own unit vectors.
+        self.register_buffer("foreignness", torch.zeros(classes))  # From 0 to 1: the mean over a class's photos.
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Give each photo's cosine with each prototype, and −log of its squared distance from it."""
@@ -68,9 +75,10 @@ class Prototypes(nn.Module):
         # The floor keeps a class from being certain of a photo only because it was trained on it.
         return cosines, -distances.clamp_min(0.01).log()
 
-    def similarity(self, vectors: Tensor) -> Tensor:
-        """Give each photo's cosine with the nearest class, as the backbone sees them and with nothing fitted."""
-        return (F.normalize(vectors, dim=1) @ F.normalize(self.plain_means, dim=1).T).amax(dim=1)
+    def similarity(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Give each photo's cosine with the nearest class, with nothing fitted, and whether that class is foreign."""
+        cosines, nearest = (F.normalize(vectors, dim=1) @ F.normalize(self.plain_means, dim=1).T).max(dim=1)
+        return cosines, self.foreignness[nearest] > 0.5
 
     def fit(self, data: TrainingData) -> None:
         vectors, photos, classes = data.vectors, data.photos, len(self.counts)
@@ -96,10 +104,15 @@ class Prototypes(nn.Module):
     def extend(self, spaces: Mapping[str, ClassSpace], added: tuple[Tensor, PhotoSet] | None) -> None:
         """Take in new classes' knowledge, and further photos with their vectors. The whitening and the trust stay."""
         if added:
-            counts = added[1].counts(len(self.counts))
+            (vectors, photos), classes = added, len(self.counts)
+            counts = photos.counts(classes)
             self.counts = self.counts + counts
-            for old, new in zip((self.means, self.plain_means), self._means_of(*added), strict=True):
-                old.lerp_(new, (counts / self.counts.clamp_min(1))[:, None])
+            shares = counts / self.counts.clamp_min(1)
+            for old, new in zip((self.means, self.plain_means), self._means_of(vectors, photos), strict=True):
+                old.lerp_(new, shares[:, None])
+            lengths = self.whitening(vectors).square().sum(dim=1, keepdim=True) / self.scale
+            foreignness = ((lengths - _USUAL_LENGTH) / (_FOREIGN_LENGTH - _USUAL_LENGTH)).clamp(0, 1)
+            self.foreignness.lerp_(class_means(foreignness, photos.labels, photos.weights, classes)[0][:, 0], shares)
         self.infer([space.kernels for space in spaces.values()])
 
     def _means_of(self, vectors: Tensor, photos: PhotoSet) -> tuple[Tensor, Tensor]:
@@ -129,12 +142,23 @@ class Prototypes(nn.Module):
         sampling = counts[seen].reciprocal().mean()
         doubt *= (errors.square().mean() - sampling).clamp_min(_LEAST_DOUBT * sampling) / doubt[seen].mean()
         gain = (WORTH_OF_A_PHOTO * counts * doubt)[:, None]
+        styled = self._styled()[:, None]
+        if styled.any():
+            means = means - _SHARE_THAT_IS_STYLE * styled * _beyond(means, means[seen & (styled[:, 0] == 0)])
         self.prototypes = ((predicted + gain * means) / (1 + gain)).to(self.means)
-        self.spreads = (1 + doubt / (1 + gain[:, 0])).to(self.means)
+        self.spreads = ((1 + doubt[:, None] / (1 + gain)) * (1 + _SPREAD_OF_STYLE * styled))[:, 0].to(self.means)
         # A prototype that is close to other classes, or to the average class, attracts photos that are not its own.
         units, lengths = F.normalize(self.prototypes, dim=1), self.prototypes.norm(dim=1).clamp_min(1e-6)
         nearest = (units @ units[seen].T).topk(min(2, int(seen.sum()))).values.mean(dim=1)
         self.crowding = torch.stack([nearest - 0.5, (lengths / lengths[seen].mean()).clamp_min(0.3).log()], dim=1)
+
+    def _styled(self) -> Tensor:
+        """Give how far each class's foreignness is put down to style, and not to its being another kind of thing."""
+        units, foreignness = F.normalize(self.plain_means.cpu(), dim=1), self.foreignness.cpu()
+        if not foreignness.any():
+            return foreignness
+        is_related = (units @ units.T * (foreignness < 0.5)).amax(dim=1) > _RELATED
+        return foreignness * is_related / self.counts.cpu().clamp_min(1)  # Several photos that agree are no accident.
 
     def errors(self, space_kernels: Sequence[Tensor]) -> Tensor:
         """Give how far each seen class's mean lies from what the other classes predict of it."""
@@ -167,3 +191,10 @@ class Prototypes(nn.Module):
         kernel = combine(self.trust.cpu(), space_kernels, len(seen))
         inverse = torch.linalg.inv(kernel[seen][:, seen] + (self.noise()[seen] + 1e-3).diag())
         return kernel, inverse, inverse @ self.means.cpu().double()[seen] / inverse.diagonal()[:, None]
+
+
+def _beyond(vectors: Tensor, means: Tensor) -> Tensor:
+    """Give the part of each vector that lies outside the directions in which these class means differ."""
+    scatter = means.T @ means
+    ridge = (0.1 * scatter.trace() / max(1, len(means)) + 1e-9) * torch.eye(len(scatter)).to(scatter)
+    return vectors @ torch.linalg.solve(scatter + ridge, ridge)

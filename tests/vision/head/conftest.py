@@ -12,6 +12,6 @@ def stream_scores():
         classes, ones = len(counts), torch.ones(len(cosines))
         covered = dict.fromkeys(others.get("learned_streams", {}), counts > 0)
         by_class = counts, counts > 3, torch.ones(classes), torch.zeros(classes, 2), torch.ones(1)
-        return replace(StreamScores(cosines, cosines, ones, {}, covered, *by_class), **others)
+        return replace(StreamScores(cosines, cosines, ones, ones < 0, {}, covered, *by_class), **others)
 
     return make
