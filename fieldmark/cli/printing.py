@@ -158,8 +158,8 @@ def _expected_accuracy(report: "TrainReport", *, has_unpictured: bool) -> None:
     if held:
         say("This assumes that new photos are taken as these were. Expect less from other places, seasons or cameras.")
     if held and report.in_one_scene:
-        some = f"{len(report.in_one_scene)} of the classes ({listing(report.in_one_scene, most=3)})"
-        say(f"The photos of {some} all seem to show one scene, which is too easy a test.")
+        some = f"{len(report.in_one_scene)} of the classes, such as {report.in_one_scene[0]}"
+        say(f"In {some}, all the photos seem to show one scene. That makes the test too easy.")
 
 
 def added(report: "AddReport") -> None:

@@ -107,3 +107,20 @@ def test_class_vectors_may_come_with_their_columns_in_another_order(swatches, ti
     more = {"mix": write("more.csv", "Blue,Class,red,green\n3,Pink,1,2\n")}
     grown = fieldmark.add_classes(model, class_vectors=more, out=tmp_path / "more").out
     assert fieldmark.embed(grown).matrices["mix"][-1].tolist() == [1, 2, 3]
+
+
+def test_photos_that_trained_another_class_are_named(swatches, smaller, tmp_path, cli):
+    swatches.draw(tmp_path / "new" / "Mine", swatches.unseen[0], 1, seed=5)
+    moved = shutil.copy(swatches.photos / "train" / "aaa 0" / "3.png", tmp_path / "new" / "Mine")
+    status, printed, errors = cli("add-classes", smaller, "--photos", tmp_path / "new", "--out", tmp_path / "m")
+    assert status == 0
+    assert f"Left out {moved}: the model has learned it as aaa 0. To make it count for Mine, train again." in errors
+    assert "Left out 1 photo" in printed
+    assert fieldmark.load(tmp_path / "m").photo_counts["Mine"] == 1
+
+
+def test_added_classes_leave_the_others_as_alike_as_the_model_learned_them(swatches, smaller, tmp_path, write):
+    table = write("new.csv", swatches.rows(swatches.unseen))
+    grown = fieldmark.add_classes(smaller, attributes=table, out=tmp_path / "m").out
+    before, after = (fieldmark.neighbours(model, "aaa 0", top=99)["attributes"] for model in (smaller, grown))
+    assert [each for each in after if each["class"] not in swatches.unseen] == before

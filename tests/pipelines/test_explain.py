@@ -1,7 +1,5 @@
-import json
-import re
 import shutil
-from pathlib import Path
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from fieldmark import InputError
 from fieldmark.data.classes.fact_text import Difference, describe, differences
 from fieldmark.data.classes.facts import Fact
 from fieldmark.vision.encoder.encoder import grid_places
+from fieldmark.vision.head.fusion import WITH_ENOUGH
 
 
 def test_facts_in_words():
@@ -77,9 +76,29 @@ def test_the_photo_is_never_overwritten(swatches, tmp_path):
         fieldmark.filters(swatches.model, "aaa 0", tmp_path, out=photo)
 
 
-def test_filter_figures(swatches, cli, tmp_path):
-    folder = swatches.photos / "test" / "aaa 0"
+def test_only_filters_that_count_for_a_class_are_shown(swatches, tiny, write, tmp_path):
+    counts = {"aaa 0": 3, "ccc 2": 8, "sss 18": 8}
+    rows = [f"{swatches.photos}/train/{name}/{n}.png,{name}" for name, count in counts.items() for n in range(count)]
+    model = fieldmark.train(write("t.csv", "\n".join(["path,label", *rows])), out=tmp_path / "m", settings=tiny).out
+    photo = swatches.photos / "test" / "aaa 0" / "0.png"
+    few, *others = fieldmark.explain(model, photo, top=3, out=tmp_path / "why.png").cases
+    assert (few.name, few.marks, few.heat, few.shares) == ("aaa 0", [], None, {"prototype": 1})
+    assert all(case.marks and "patch" in case.shares for case in others)
+
+    trained = fieldmark.load(model).model
+    trained.head.fusion.group_weights[WITH_ENOUGH] = trained.head.fusion.by_input({"prototype": 1, "global": 1})
+    trained.save(model)
+    assert [case.marks for case in fieldmark.explain(model, photo, top=3).cases] == [[], [], []]
+
+
+def test_filter_figures(swatches, cli, tmp_path, monkeypatch):
+    folder, module, drawn = swatches.photos / "test" / "aaa 0", import_module("fieldmark.pipelines.filters"), []
+    monkeypatch.setattr(module, "filters_png", lambda each, draw=module.filters_png: drawn.append(each) or draw(each))
     assert cli("filters", swatches.model, "AAA 0", folder, "--out", tmp_path / "f.png")[0] == 0
+    (figures,) = drawn
+    assert (figures.name, figures.photos, figures.own) == ("aaa 0", 4, slice(0, 10))
+    assert figures.mean_peaks.reshape(24, 10).mean(axis=1).argmax() == 0
+    assert figures.patches.mean(axis=(0, 1, 2, 3)) == pytest.approx(swatches.colours["aaa 0"], abs=15)
     assert Image.open(tmp_path / "f.png").height > 1000
     assert (
         "has no filters" in cli("filters", swatches.model, swatches.unseen[0], folder, "--out", tmp_path / "f.png")[2]
@@ -96,16 +115,3 @@ def test_the_report_stands_alone_and_finds_a_mislabelled_photo(swatches, tmp_pat
     assert not page.select("i, script")
     assert all((tag.get("src") or tag["href"]).startswith("data:") for tag in page.select("[src], [href]"))
     assert len(page.select("svg.map")) == len(swatches.report.spaces)
-
-
-def test_the_docs_onnx_example_runs_as_written(swatches, cli, tmp_path, monkeypatch):
-    docs = (Path(__file__).parents[2] / "docs" / "shipping.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    Image.open(swatches.photos / "test" / swatches.unseen[0] / "0.png").save("bird.jpg")
-    assert cli("export", swatches.model, "--out", "model.onnx")[0] == 0
-    found = {}
-    exec(re.search(r"```python\n(.*?)```", docs, re.DOTALL)[1], found)
-    (answer,) = json.loads(cli("query", swatches.model, "bird.jpg", "--format", "json", "--top", 99)[1])
-    expected = {item["class"]: item["probability"] for item in answer["predictions"]}
-    assert dict(zip(found["classes"], found["probabilities"][0], strict=True)) == pytest.approx(expected, abs=1e-3)
-    assert str(Path(fieldmark.__file__).parent).encode() not in Path("model.onnx").read_bytes()

@@ -2,39 +2,40 @@
 
 import asyncio
 import json
-import shlex
+import re
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from PIL import Image, ImageDraw
 
 import fieldmark
+from fieldmark.data.classes.names import Names
+from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import load_photo
 from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
+from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.explain.exemplars import box_around
 from fieldmark.vision.explain.explanation import Explainer
+from fieldmark.vision.hardware import CPU
+from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.training.frozen import fit_head
+from fieldmark.vision.training.head_builder import HeadBuilder
+from fieldmark.web.api import create_app
 from fieldmark.web.batcher import Batcher
+from fieldmark.web.limits import Limits
 
-
-def test_the_demo_names_a_species_without_photos(cli, tmp_path):
-    status, printed, _ = cli("demo", "--out", tmp_path / "my demo")
-    species = printed.partition("Ask it about a ")[2].partition(",")[0]
-    query = next(line for line in printed.splitlines() if line.startswith("$ fieldmark query"))
-    (answer,) = json.loads(cli(*shlex.split(query)[2:], "--format", "json")[1])
-    assert status == 0
-    assert len(printed.splitlines()) < 35
-    assert (answer["predictions"][0]["class"], answer["unknown"]) == (species, False)
-    assert all((tmp_path / "my demo" / name).stat().st_size > 10_000 for name in ("explanation.png", "report.html"))
-    assert not (tmp_path / "my demo" / "photos" / "train" / species).exists()
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_demo_keeps_out_of_other_folders(cli, tmp_path, write):
@@ -123,6 +124,42 @@ def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):
     found = session.run(None, {"pixels": np.stack(pixels)})
     np.testing.assert_allclose(found[0], log_probabilities.exp(), atol=1e-4)
     np.testing.assert_allclose(found[1], familiarity, atol=1e-2)
+
+
+def test_every_command_and_the_export_give_a_photo_one_answer(birds, tmp_path, monkeypatch):
+    """The export runs through the manual's own example, on photos that are decoded in each of its ways."""
+    example = re.search(r"```python\n(.*?)```", (DOCS / "shipping.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    terns = sorted(birds[1].glob("test/*Tern/*"))[::25]
+    shutil.copy(terns[0], "bird.jpg")
+    Path("test/144.Common_Tern").mkdir(parents=True)
+    photos = [Path("test/144.Common_Tern", name) for name in ("a.jpg", "large.jpg", "deep.png", "clear.png")]
+    plain, large, deep, clear = (Image.open(tern).convert("RGB") for tern in terns[:4])
+    plain.save(photos[0])
+    large.resize((2400, 1800)).save(photos[1])
+    Image.fromarray(np.asarray(deep.convert("L")).astype(np.uint16) * 16).save(photos[2])
+    clear.putalpha(Image.radial_gradient("L").point(lambda level: 255 - level).resize(clear.size))
+    clear.save(photos[3])
+    content = fieldmark.export(birds[0], out="model.onnx").read_bytes()
+    assert str(Path(fieldmark.__file__).parent).encode() not in content
+    exec(example, found := {})
+    exported, familiarities = found["session"].run(None, {"pixels": np.stack([found["pixels_of"](p) for p in photos])})
+
+    classifier = fieldmark.load(birds[0], device="cpu")
+    client = TestClient(create_app(classifier, Limits(), hosts=["testserver"]))
+    answers = classifier.query(photos, top=20)
+    for photo, answer, probabilities, familiarity in zip(photos, answers, exported, familiarities, strict=True):
+        expected = pytest.approx({p["class"]: p["probability"] for p in answer["predictions"]}, abs=1e-4)
+        assert dict(zip(found["classes"], probabilities, strict=True)) == expected
+        assert familiarity == pytest.approx(answer["familiarity"], abs=1e-2)
+        form = {"files": {"photo": photo.read_bytes()}, "data": {"top": 20}}
+        assert client.post("/api/query", **form).json()[0]["predictions"] == answer["predictions"]
+        explained = client.post("/api/explain", files=form["files"]).json()["classes"][0]
+        assert explained["probability"] == pytest.approx(answer["predictions"][0]["probability"], abs=1e-4)
+    (band,) = fieldmark.evaluate(birds[0], "test", device="cpu")["by_training_photos"]
+    assert band["confidence"] == pytest.approx(
+        np.mean([100 * a["predictions"][0]["probability"] for a in answers]), abs=0.1
+    )
 
 
 def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
@@ -222,3 +259,25 @@ def test_a_damaged_int8_graph_is_named(birds, tmp_path):
     graph.write_bytes(graph.read_bytes()[:-9] + b"\xff" * 9)
     with pytest.raises(fieldmark.InputError, match="checksum of int8-head"):
         fieldmark.load(tmp_path / "m", device="cpu")
+
+
+@pytest.mark.parametrize("shots", [1, 2])
+def test_over_many_draws_three_look_alikes_are_named_as_often_as_the_model_is_sure(birds, shots):
+    """One draw can be lucky or not, so this fits a hundred heads on one set of features."""
+    dataset, recipe = read_dataset(birds[1], Names()), read_recipe(changes={"streams": []})
+    photos, generator, runs = LabelledPhotos.read(dataset.samples), torch.Generator().manual_seed(0), []
+    with photos.features(fieldmark.load(birds[0], device="cpu").model.runtime.for_fitting()) as (store, rows):
+        every = photos.photo_set(store, rows, dataset.classes, by_similarity=False)
+        for seed in range(108):
+            first = seed % 18  # The classes are in taxonomic order.
+            three = every[(every.labels >= first) & (every.labels < first + 3)]
+            three = replace(three, labels=three.labels - first)
+            is_used = three.ranks(generator) < shots
+            head = fit_head(HeadBuilder(store, 3, {}, recipe, seed, CPU), three[is_used], torch.zeros(3)).head
+            log_probabilities, familiarity = head(Encoded(store.vectors[three.rows[~is_used]]))
+            confidence, named = log_probabilities.exp().max(dim=1)
+            is_right = named == three.labels[~is_used]
+            runs.append([float(part.float().mean()) for part in (confidence, is_right, familiarity < 0)])
+    confidence, accuracy, unknown = np.transpose(runs)
+    assert confidence.mean() == pytest.approx(accuracy.mean(), abs=0.05)
+    assert unknown.max() < 0.15

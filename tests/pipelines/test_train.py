@@ -1,4 +1,5 @@
 import errno
+import json
 import shutil
 
 import numpy as np
@@ -29,7 +30,8 @@ def train(tiny, tmp_path):
 def test_the_report(swatches):
     report = swatches.report
     assert [name for name, count in report.photo_counts.items() if not count] == sorted(swatches.unseen)
-    assert (report.photos, report.held_out.photos, report.held_out.among) == (24 * 8, 24 * 2, 27)
+    assert (report.photos, report.held_out.among) == (24 * 8, 27)
+    assert report.held_out.photos == pytest.approx(24 * 2, abs=8)  # Scenes are held out whole.
     assert report.held_out.accuracy > 85
     assert report.zero_shot.accuracy > 70
     # The table gives each colour exactly. The family gives only its red.
@@ -179,3 +181,14 @@ def test_mistakes(photos, train, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         train(photos, **options)
     assert not (tmp_path / "model").exists()
+
+
+def test_json_gives_the_estimates_among_all_classes(swatches, photos, cli, tiny, tmp_path):
+    changes = [word for item in tiny.items() for word in ("--set", "{}={}".format(*item))]
+    printed = json.loads(cli("train", photos, "--out", tmp_path / "m", "--format", "json", *changes)[1])
+    assert (printed["held_out"], printed["overall"], "unseen" in printed) == (100, 100, False)
+    report, figures = swatches.report.summary(), fieldmark.evaluate(swatches.model, swatches.photos)
+    assert swatches.report.unseen.among == 27
+    assert report["overall"] == pytest.approx((24 * report["held_out"] + 3 * report["unseen"]) / 27, abs=0.02)
+    assert report["held_out"] == pytest.approx(figures["seen"], abs=2 * report["standard_errors"]["held_out"])
+    assert report["unseen"] < report["zero_shot"]

@@ -5,9 +5,9 @@ import math
 import torch.nn.functional as F
 from torch import Tensor
 
-# These were fitted to the cross-entropy and the overconfidence of about 1,000 models, of 2 to 200 classes with 1, 2
+# These were fitted to the cross-entropy and the overconfidence of about 2,000 models, of 2 to 200 classes with 1, 2
 # or 4 photos each and with or without knowledge, on further training photos of birds, cars, dogs, groceries and crops.
-_CONSTANT, _ON_LOG_CLASSES, _ON_INVERSE_CLASSES = -1.05, 0.165, -1.12
+_CONSTANT, _ON_LOG_CLASSES, _ON_INVERSE_CLASSES = -0.9, 0.135, -1.96
 _ON_LOG_GAP_BY_PHOTO, _ON_EXPLAINED, _ON_EXPLAINED_BY_PHOTO = 0.56, 0.6, 2.15
 _EXPLAINED_BY_CHANCE = 0.05
 _LEAST_GAP, _MOST_EXPLAINED = 0.05, 0.4  # Beyond these the fit says nothing.

@@ -18,6 +18,7 @@ from fieldmark.vision.training.validation_folds import FoldScores
 _PULL_ON_SHARPNESS = 3.0
 _PULL_ON_TERMS = 20.0
 _PULL_ON_STREAMS = 20.0
+_LEAST_SPREAD = 1.0
 # The shares within each group that a fit starts from and is pulled towards. The prototypes have the rest.
 _EXPECTED_SHARES: dict[int, dict[str, float]] = {WITHOUT_PHOTOS: {}, WITH_ENOUGH: {"global": 0.4, "patch": 0.2}}
 
@@ -102,7 +103,9 @@ def _fit_streams(rankings: Sequence[_Ranking], fusion: Fusion, expected: dict[st
     start = fusion.by_input(expected | {"prototype": 1 - float(fusion.by_input(expected).sum())})
     # In these units every stream's scores are as spread out as the prototypes', so one pull suits them all.
     spreads = torch.stack([ranking.inputs.std(dim=1, correction=0).mean(dim=0) for ranking in rankings]).mean(dim=0)
-    units = torch.where(spreads > 1e-6, spreads[fusion.inputs.index("prototype")] / spreads, 0).where(learned, 1)
+    # Prototypes that know nothing are flat, which must not hold down a stream that knows more.
+    usual = spreads[fusion.inputs.index("prototype")].clamp_min(_LEAST_SPREAD)
+    units = torch.where(spreads > 1e-6, usual / spreads, 0).where(learned, 1)
 
     def loss(numbers: Tensor) -> Tensor:
         return _PULL_ON_STREAMS * (numbers - start).square().sum() + _cross_entropy(rankings, numbers * units)
