@@ -68,6 +68,15 @@ def in_halves(bench):
     return {f"halves {key}": found[key] for key in ("seen", "unseen", "harmonic")}
 
 
+def prototypes_alone(bench):
+    """Leave out every learned stream, to show what they add."""
+    settings = bench.settings | {"streams": ""}
+    bench.train(settings=settings)
+    top1 = pick(bench.evaluate(), "top1")
+    bench.train(unseen=bench.unseen, settings=settings)
+    return top1 | pick(bench.evaluate(), *ZERO_SHOT)
+
+
 def families(bench):
     """Label the photos by family, so that some classes have hundreds. Cut a fifth to one photo, and a fifth to none."""
     known = Embeddings.load(bench.embeddings).arranged({name: name for name in bench.classes})
@@ -265,6 +274,7 @@ def bursts(bench):
 ROWS = {
     "every-photo": every_photo,
     "zero-shot": zero_shot,
+    "prototypes-alone": prototypes_alone,
     "transr": partial(spaces_alone, spaces=["transr"], baseline="transr"),
     "articles": partial(spaces_alone, spaces=TEXT_SPACES, baseline="tfidf"),
     "word2vec": partial(spaces_alone, spaces=["word2vec"], baseline="word2vec"),

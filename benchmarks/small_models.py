@@ -4,6 +4,7 @@ import argparse
 import logging
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from fieldmark.data.classes.names import Names, name_key
 from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import find_photos
 
-CLASSES, PHOTOS = (2, 2, 3, 3, 5, 7, 10), (1, 1, 2, 3, 4, 6, 8)
+CLASSES, PHOTOS = (2, 3, 5, 7, 10), (1, 2, 3, 5, 8)
 MOST_ASKED = 30  # Photos of each class.
 
 
@@ -37,18 +38,17 @@ def draw_frames(folder, rng):
     return find_photos(folder)
 
 
-def draw_classes(classes, rng, *, alike):
+def draw_classes(classes, count, rng, *, alike):
     """Classes whose names end alike, such as terns or terriers, mostly look alike."""
-    count = rng.choice(CLASSES)
     if not alike:
         return rng.choice(classes, count, replace=False).tolist()
     start = rng.integers(len(classes) - count + 1)
     return sorted(classes, key=lambda name: name_key(name).split()[::-1])[start : start + count]
 
 
-def measure(dataset, junk, work, seed):
+def measure(dataset, count, photos, junk, work, seed):
     rng = np.random.default_rng(seed)
-    classes, photos = draw_classes(dataset.classes, rng, alike=seed % 2), rng.choice(PHOTOS)
+    classes = draw_classes(dataset.classes, count, rng, alike=seed % 2)
     training, asked = [], []
     for name in classes:
         own = [sample for sample in dataset.for_training() if sample.label == name]
@@ -68,7 +68,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--other-photos", type=Path, required=True, help="a folder of photos of other things")
-    parser.add_argument("--models", type=int, default=20, help="for each data set")
+    parser.add_argument("--seed", type=int, default=0, help="the first model's. Each further model takes the next")
     given = parser.parse_args()
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as frames, tempfile.TemporaryDirectory() as work:
@@ -78,8 +78,8 @@ def main():
         }
         for data in given.data:
             dataset, runs = read_dataset(data, Names()), []
-            for seed in range(given.models):
-                runs.append(measure(dataset, junk, Path(work), seed))
+            for seed, (count, photos) in enumerate(product(CLASSES, PHOTOS), start=given.seed):
+                runs.append(measure(dataset, count, photos, junk, Path(work), seed))
                 print("  " + ", ".join(f"{key} {value:g}" for key, value in runs[-1].items()), flush=True)
             summary = (
                 f"{key}: mean {np.mean([run[key] for run in runs]):.1f}, worst {worst(run[key] for run in runs):.1f}"

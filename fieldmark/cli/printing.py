@@ -263,4 +263,6 @@ def neighbours(found: Mapping[str, list["Neighbour"]], style: Summary) -> None:
 
 def cache(report: "CacheReport") -> None:
     say(f"{report.folder}, limited to {report.limit / 1e9:g} GB")
-    table(["Holds", "Entries", "MB"], ((name, entries, size / 1e6) for name, (entries, size) in report.shelves.items()))
+    table(
+        ["Holds", "Entries", "MB"], ((name, entries, size / 1e6) for name, (entries, size) in report.sections.items())
+    )

@@ -10,7 +10,7 @@ from fieldmark.data.base.cache import SECTIONS, CacheSection, cache_folder, cach
 class CacheReport:
     folder: Path
     limit: int  # Bytes.
-    shelves: dict[str, tuple[int, int]]  # Entries and bytes of each kind.
+    sections: dict[str, tuple[int, int]]  # Entries and bytes of each kind.
 
 
 def cache(*, clear: bool = False) -> CacheReport:

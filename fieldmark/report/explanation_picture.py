@@ -81,7 +81,10 @@ def _draw_lines(axes: Axes, title: str, lines: Iterable[str]) -> None:
 def _draw_shares(axes: Axes, shares: dict[str, float]) -> None:
     values = list(shares.values())
     axes.barh(
-        [STREAM_LABELS[name] for name in shares], values, 0.6, color=[ACCENT if v > 0 else WARNING for v in values]
+        [STREAM_LABELS.get(name, name) for name in shares],
+        values,
+        0.6,
+        color=[ACCENT if v > 0 else WARNING for v in values],
     )
     for position, value in enumerate(values):
         axes.text(max(value, 0) + 0.04, position, f"{value:z.0%}", va="center")

@@ -99,7 +99,7 @@ def test_two_runs_share_a_cache_that_has_no_room(boxed, tiny, tmp_path, empty_ca
     ]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(subprocess.call, commands)) == [0, 0]
-    assert fieldmark.cache().shelves["photos"] == (0, 0)
+    assert fieldmark.cache().sections["photos"] == (0, 0)
     for name in "ab":
         assert fieldmark.evaluate(tmp_path / name, boxed)["top1"] == fieldmark.evaluate(alone.out, boxed)["top1"]
 
