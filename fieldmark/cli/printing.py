@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,6 +35,7 @@ _HEADLINES = {
     "harmonic": "Harmonic mean of those two",
 }
 _WEAKEST_SHOWN = 20
+_FEW_PHOTOS = 3
 
 
 def plain(text: str) -> str:
@@ -157,6 +159,9 @@ def _expected_accuracy(report: "TrainReport", *, has_unpictured: bool) -> None:
         say(f"  All classes together:   {report.overall:.1f}%")
     if held:
         say("This assumes that new photos are taken as these were. Expect less from other places, seasons or cameras.")
+    is_small = statistics.median(filter(None, report.photo_counts.values())) <= _FEW_PHOTOS
+    if held and is_small and report.validation_photos is None:
+        say("The saved model has learned from the held-out photos too, so with this few it should do clearly better.")
     if held and report.in_one_scene:
         some = f"{len(report.in_one_scene)} of the classes, such as {report.in_one_scene[0]}"
         say(f"In {some}, all the photos seem to show one scene. That makes the test too easy.")

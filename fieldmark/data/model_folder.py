@@ -126,12 +126,20 @@ def _write(folder: Path, files: Iterable[tuple[str, bytes]], content: Mapping[st
     folder.mkdir(parents=True, exist_ok=True)
     # Without the lock, each of two runs would clear away the other's files as an earlier model's.
     with FileLock(folder / _LOCK):
-        written = set()
-        for name, data in chain(files, [(MANIFEST, manifest)]):
-            with replacing(folder / name) as file:
-                file.write(data)
-            written.add(name)
-        for path in folder.iterdir():
-            is_abandoned = path.suffix == ".partial" and _PART.match(path.name, 1)
-            if is_abandoned or (_PART.fullmatch(path.name) and path.name not in written):
-                path.unlink()
+        earlier, written = {path.name for path in folder.iterdir()}, set()
+        try:
+            for name, data in chain(files, [(MANIFEST, manifest)]):
+                with replacing(folder / name) as file:
+                    file.write(data)
+                written.add(name)
+        except OSError:
+            _clear(folder, keep=earlier)
+            raise
+        _clear(folder, keep=written)
+
+
+def _clear(folder: Path, *, keep: set[str]) -> None:
+    for path in folder.iterdir():
+        is_abandoned = path.suffix == ".partial" and _PART.match(path.name, 1)
+        if is_abandoned or (_PART.fullmatch(path.name) and path.name not in keep):
+            path.unlink()

@@ -151,7 +151,7 @@ def test_out_never_destroys_other_files(photos, train, tiny, write):
 @pytest.mark.parametrize("failing_write", range(4))
 def test_a_full_disk_leaves_the_earlier_model(photos, train, monkeypatch, failing_write):
     model = train(photos).out
-    before, writes = fieldmark.query(model, photos), iter(range(4))
+    before, files, writes = fieldmark.query(model, photos), set(model.iterdir()), iter(range(4))
 
     def fsync(_):
         if next(writes) == failing_write:
@@ -160,7 +160,7 @@ def test_a_full_disk_leaves_the_earlier_model(photos, train, monkeypatch, failin
     monkeypatch.setattr("os.fsync", fsync)
     with pytest.raises(OSError, match="No space"):
         train(photos, shots=2)
-    assert fieldmark.query(model, photos) == before
+    assert (fieldmark.query(model, photos), set(model.iterdir())) == (before, files)
 
 
 @pytest.mark.parametrize(
