@@ -26,6 +26,7 @@ from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.shared.settings import KnowledgeSettings
 from fieldmark.pipelines.training.classes import usable_classes
+from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.model import Model
 from fieldmark.vision.streams.class_space import class_spaces
 
@@ -42,6 +43,7 @@ class AddReport:
     unreadable: list[Unreadable]
 
 
+@explaining_full_memory()
 def add_classes(
     model: PathLike,
     *,

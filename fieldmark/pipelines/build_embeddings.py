@@ -125,11 +125,13 @@ class _Stages:
             return Embeddings([])
 
         def fit() -> Arrays:
-            from fieldmark.vision.hardware import pick_device  # A cached run needs no torch.
+            from fieldmark.vision.hardware import on_any_device  # A cached run needs no torch.
 
             # A GPU adds up in no fixed order, so a graph that takes the CPU seconds stays there, and repeatable.
-            where = pick_device(device or ("auto" if len(graph.triples) > _TRIPLES_FOR_A_GPU else "cpu"))
-            fitted = graph_spaces.fit_spaces(graph, device=str(where), printed=self._is_printed, **options)
+            fitted = on_any_device(
+                device or ("auto" if len(graph.triples) > _TRIPLES_FOR_A_GPU else "cpu"),
+                lambda where: graph_spaces.fit_spaces(graph, device=str(where), printed=self._is_printed, **options),
+            )
             return _flat(fitted.spaces) | {"/links": pack(fitted.link_prediction)}
 
         zeros = [(key, fact[:4]) for key, facts in graph.facts.items() for fact in facts if not fact.strength]

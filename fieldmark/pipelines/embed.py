@@ -59,6 +59,7 @@ def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: st
     from fieldmark.pipelines.shared.classifier import load  # Class vectors need no torch.
     from fieldmark.pipelines.shared.photo_inputs import named_photos
     from fieldmark.vision.encoder.encoder import Encoded
+    from fieldmark.vision.hardware import explaining_full_memory
     from fieldmark.vision.streams.projection_stream import ProjectionStream
 
     classifier = load(source, device=device)
@@ -74,8 +75,10 @@ def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: st
             log.warning("%s", unreadable[-1])
             continue
         labels.append(name)
-        vectors = Encoded.of(features, model.encoder.device).vectors
-        for label, vector in {"features": vectors, **(projections.project(vectors) if projections else {})}.items():
+        with explaining_full_memory():
+            vectors = Encoded.of(features, model.encoder.device).vectors
+            projected = projections.project(vectors) if projections else {}
+        for label, vector in {"features": vectors, **projected}.items():
             if space in (None, label):
                 rows[label].append(vector[0].cpu().numpy())
     if not labels:

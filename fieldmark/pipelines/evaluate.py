@@ -26,6 +26,7 @@ from fieldmark.vision import metrics
 from fieldmark.vision.encoder.outputs import Scores, averaged
 from fieldmark.vision.features.store import FeatureStore
 from fieldmark.vision.figures import Evaluation, OutsideFigures
+from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.model import Model
 
@@ -34,6 +35,7 @@ _PHOTOS_AT_ONCE = 128
 Columns = dict[str, np.ndarray]  # A value per photo, under each name.
 
 
+@explaining_full_memory()
 def evaluate(
     model: PathLike,
     data: PathLike,

@@ -19,6 +19,7 @@ from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.encoder.outputs import Scores
 from fieldmark.vision.explain.explanation import Explainer, Explanation
+from fieldmark.vision.hardware import explaining_full_memory
 
 MOST_CLASSES = 10
 
@@ -62,6 +63,7 @@ def explain(
     return explanation
 
 
+@explaining_full_memory()
 def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, options: QueryOptions) -> Explanation:
     """An ensemble gives the classes and their probabilities, and the explainer's model all the rest."""
     if options.top > MOST_CLASSES:

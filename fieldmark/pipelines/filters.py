@@ -19,6 +19,7 @@ from fieldmark.report.filter_picture import FilterFigures, filters_png
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.explain.exemplars import favourite_patches
+from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.model import Model
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.streams.filter_stream import FilterStream
@@ -26,6 +27,7 @@ from fieldmark.vision.streams.filter_stream import FilterStream
 _PATCHES_SHOWN = 4
 
 
+@explaining_full_memory()
 def filters(
     model: PathLike,
     name: str,

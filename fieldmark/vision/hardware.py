@@ -24,7 +24,7 @@ class DeviceFull(InputError):
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """Give the named device, or else a GPU where there is one that works."""
+    """Give the named device, or else a GPU where there is one that works. A full one raises DeviceFull."""
     gpu = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     if name in (None, "auto"):
         if gpu and (failure := _failure_on(gpu)):
@@ -42,9 +42,10 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def _failure_on(device: torch.device) -> str:
-    """torch calls a GPU available even if it is too old for this build's kernels, or full, so one is run."""
+    """torch calls a GPU available even if it is too old for this build's kernels, so one is run."""
     try:
-        (torch.ones(2, 2, device=device) @ torch.ones(2, device=device)).sum().item()
+        with explaining_full_memory():
+            (torch.ones(2, 2, device=device) @ torch.ones(2, device=device)).sum().item()
     except RuntimeError as error:
         return str(error).strip().partition("\n")[0]
     return ""
@@ -52,6 +53,7 @@ def _failure_on(device: torch.device) -> str:
 
 @contextmanager
 def explaining_full_memory(advice: str = "Free it, or pass --device cpu.") -> Iterator[None]:
+    """Turn a full GPU's error into advice, in a block or in a whole function."""
     try:
         yield
     except (RuntimeError, DeviceFull) as error:
@@ -62,9 +64,10 @@ def explaining_full_memory(advice: str = "Free it, or pass --device cpu.") -> It
 
 def on_any_device(name: str | None, work: Callable[[torch.device], Result]) -> Result:
     """Do the work on the named device. A GPU that nobody asked for gives way to the CPU when it is full."""
-    device = pick_device(name)
+    device = None
     try:
         with explaining_full_memory():
+            device = pick_device(name)
             return work(device)
     except DeviceFull:
         if name not in (None, "auto") or device == CPU:

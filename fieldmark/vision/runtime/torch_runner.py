@@ -1,7 +1,7 @@
 """Running many photos through a model in torch, with decoding overlapped."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -14,7 +14,7 @@ from fieldmark.data.base.threads import overlapped
 from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
-from fieldmark.vision.hardware import computing_in, explaining_full_memory, send
+from fieldmark.vision.hardware import DeviceFull, computing_in, explaining_full_memory, send
 
 Result = TypeVar("Result")
 
@@ -67,8 +67,22 @@ class TorchExtractor:
         decoded = overlapped(partial(decode, size=self.encoder.spec.image_size), photos, ahead=2 * self.batch_size)
         while batch := list(islice(decoded, self.batch_size)):
             readable = [pixels for pixels in batch if not isinstance(pixels, InputError)]
-            results = iter(read(self.look(readable), readable) if readable else ())
+            results = iter(self._read_in_parts(readable, read) if readable else ())
             yield from (item if isinstance(item, InputError) else next(results) for item in batch)
+
+    def _read_in_parts(
+        self, batch: list[np.ndarray], read: Callable[[Encoded, list[np.ndarray]], Iterable[Result]]
+    ) -> list[Result]:
+        """Halve a batch, and drop its padding, until it fits in the GPU's memory."""
+        try:
+            with explaining_full_memory():
+                return list(read(self.look(batch), batch))
+        except DeviceFull:
+            if len(batch) == 1 and not self._is_padded:
+                raise
+        # Outside that block, whose error holds on to the failed batch's memory.
+        unpadded, halves = replace(self, steady=False), (batch[: len(batch) // 2], batch[len(batch) // 2 :])
+        return [result for half in halves if half for result in unpadded._read_in_parts(half, read)]
 
     def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
         def read(encoded: Encoded, batch: list[np.ndarray]) -> Iterable[PhotoFeatures]:

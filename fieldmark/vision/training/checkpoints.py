@@ -12,6 +12,7 @@ from fieldmark.data.base.errors import InputError, for_caller, listing
 from fieldmark.data.base.files import replacing
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.tensor_file import FileFormat
+from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.model import arrays_of, restore
 from fieldmark.vision.training.loop import Loop
 
@@ -72,7 +73,7 @@ class Checkpointer:
 
     def _resume(self) -> None:
         loop = self.loop
-        with FORMAT.reading(self.folder / LAST) as (arrays, header):
+        with FORMAT.reading(self.folder / LAST) as (arrays, header), explaining_full_memory():
             if changed := [key for key, value in self.identity.items() if header["identity"].get(key) != value]:
                 raise InputError(
                     f"{self.folder}: was trained with other {listing(changed)}. Repeat the first command with "
