@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,12 +19,15 @@ import torch.nn.functional as F
 from measuring import hardware
 from PIL import Image
 
+from fieldmark.data.base.settings import override
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.hardware import pick_device
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.record import HeadSpec
+from fieldmark.vision.runtime.onnx_export import blank_pixels
+from fieldmark.vision.streams.projection_stream import ProjectionStream
 from fieldmark.vision.training.augmentation import TrainingPhoto, augmented_batches
 from fieldmark.vision.training.fine_tune import speed_up
 from fieldmark.vision.training.loop import Loop
@@ -38,20 +40,20 @@ RECIPES = ("dfl-vgg16", "dfl-vgg16-2scale", "dfl-resnet50", "tcnn", "accurate")
 def network(recipe):
     torch.manual_seed(0)
     encoder = Encoder.pretrained(recipe)
-    width = encoder(torch.zeros(1, recipe.image_size, recipe.image_size, 3)).vectors.shape[1]
-    shape = width, encoder.patch_widths, CLASSES, CLASSES, recipe.filters_per_class, tuple(recipe.stream_names())
-    head = Head(HeadSpec(*shape, {"transr": 120, "word2vec": 120}, plain=recipe.layers == "plain"))
+    width, settings = encoder(blank_pixels(encoder, 1)).vectors.shape[1], recipe.head
+    shape = width, encoder.patch_widths, CLASSES, CLASSES, settings.filters_per_class, settings.streams
+    head = Head(HeadSpec(*shape, {"transr": 120, "word2vec": 120}, plain=settings.layers == "plain"))
     head.prototypes.counts += 1
     for weights in head.parameters():
         torch.nn.init.normal_(weights, std=0.01)
-    for projection in head.streams.projections.by_space:
+    for projection in head.stream(ProjectionStream).by_space:
         projection.class_vectors = F.normalize(torch.randn(CLASSES, 120), dim=1)
     return head, encoder.requires_grad_(True)
 
 
 def batches(recipe, photo, steps, device):
-    plan = torch.arange(steps * recipe.batch_size).view(steps, -1)
-    photos = PhotoSet(plan.flatten() * 0, plan.flatten() % CLASSES, plan.flatten())
+    plan = torch.arange(steps * recipe.schedule.batch_size).view(steps, -1)
+    photos = PhotoSet(plan.flatten() * 0, plan.flatten() % CLASSES, plan.flatten(), plan.flatten())
     return photos, augmented_batches(
         [TrainingPhoto(photo, subject=(0.2, 0.2, 0.8, 0.8))], photos, plan, plan, recipe, device
     )
@@ -83,12 +85,13 @@ def seconds_a_step(recipe, photo, device, steps, *, plain):
 
 def agreement(recipe, photo, device):
     """Give the cosines between the CPU's fp32 results and the device's: for the vectors, and for the gradients."""
-    recipe = replace(recipe, batch_size=2)
+    recipe = override(recipe, {"batch_size": 2})
     found, (head, encoder) = [], network(recipe)
-    for where, chosen in ((torch.device("cpu"), replace(recipe, precision="fp32")), (device, recipe)):
+    for where, chosen in ((torch.device("cpu"), override(recipe, {"precision": "fp32"})), (device, recipe)):
         objective = Objective(deepcopy(head).to(where), chosen, deepcopy(encoder).to(where)).eval()
         batch, vectors = next(batches(chosen, photo, 1, where)[1]), []
-        objective.head.projection_inlet.register_forward_pre_hook(lambda _, given, to=vectors: to.append(given[0]))
+        inlet = objective.head.stream(ProjectionStream).inlet
+        inlet.register_forward_pre_hook(lambda _, given, to=vectors: to.append(given[0]))
         objective.total(objective(batch)).backward()
         gradients = [weights.grad.flatten() for weights in objective.parameters() if weights.grad is not None]
         found.append([vectors[0].detach().flatten().cpu(), torch.cat(gradients).cpu()])
@@ -114,13 +117,13 @@ def main():
             recipe = read_recipe(name, changes)
             vectors, gradients = agreement(recipe, photo, device)
             agrees &= vectors > 0.99 and gradients > 0.9
-            plain = seconds_a_step(replace(recipe, precision="fp32"), photo, device, given.steps, plain=True)
+            plain = seconds_a_step(override(recipe, {"precision": "fp32"}), photo, device, given.steps, plain=True)
             if device.type == "cuda":
                 torch.cuda.reset_peak_memory_stats(device)
             ours = seconds_a_step(recipe, photo, device, given.steps, plain=False)
             memory = f"; peak {torch.cuda.max_memory_allocated(device) / 1e9:.1f} GB" if device.type == "cuda" else ""
             print(
-                f"{name}, {recipe.batch_size} photos a step: plain {plain:.3f} s, fieldmark {ours:.3f} s, "
+                f"{name}, {recipe.schedule.batch_size} photos a step: plain {plain:.3f} s, fieldmark {ours:.3f} s, "
                 f"{plain / ours:.2f} times{memory}; cosine with fp32 on the CPU: vectors {vectors:.4f}, "
                 f"gradients {gradients:.4f}",
                 flush=True,
