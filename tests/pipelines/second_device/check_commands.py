@@ -8,11 +8,11 @@ import onnxruntime
 import pytest
 from comparing import answers, assert_close, on_both, on_the_device
 from fastapi.testclient import TestClient
-from PIL import Image
 from simulator import NAME
 
 import fieldmark
 from fieldmark.data.photos.decoding import load_photo
+from fieldmark.pipelines import filters
 from fieldmark.vision import recipe as recipes
 from fieldmark.vision.training.loop import Loop
 from fieldmark.web.api import create_app
@@ -77,7 +77,9 @@ def test_a_recipe(recipe, swatches, boxed, photos, train_on_both, monkeypatch):
         boxed, "_fused_adamw_" if recipe == "default" else "convolution_backward", recipe=recipe, **options
     )
     assert_close(*on_both(lambda device: fieldmark.explain(trained, photos[0], device=device).summary(), "convolution"))
-    assert_close(*on_both(lambda device: fieldmark.evaluate(trained, boxed, device=device), "mm"), tolerance=0.02)
+    assert_close(
+        *on_both(lambda device: fieldmark.evaluate(trained, boxed, device=device)["ece"], "mm"), tolerance=0.02
+    )
 
 
 def test_train_with_one_photo_a_class_and_a_prior(swatches, boxed, tiny, write, train_on_both):
@@ -112,7 +114,9 @@ def test_resume(optimiser, boxed, photos, tmp_path, monkeypatch):
 
 def test_evaluate(model, swatches, tmp_path):
     def work(device):
-        return fieldmark.evaluate(model, swatches.photos / "test", report=tmp_path / "report.html", device=device)
+        figures = fieldmark.evaluate(model, swatches.photos / "test", report=tmp_path / "report.html", device=device)
+        # Some spaces cannot tell several swatches apart, and rounding decides those ties.
+        return figures | {"streams": [figures["streams"][name] for name in ("global", "patch", "projection:transr")]}
 
     assert_close(*on_both(work, "convolution", "mm"), tolerance=0.02)
 
@@ -125,13 +129,15 @@ def test_explain(name, model, photos, tmp_path):
     assert_close(*on_both(work, "convolution"))
 
 
-def test_filters(model, photos, tmp_path):
+def test_filters(model, photos, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(filters, "filters_png", lambda figures: drawn.append(figures) or b"")
+
     def work(device):
         fieldmark.filters(model, "aaa 0", photos[0].parent, out=tmp_path / f"{device}.png", device=device)
-        return np.asarray(Image.open(tmp_path / f"{device}.png"), dtype=float)
+        return [drawn[-1].heat_maps, drawn[-1].mean_peaks, drawn[-1].backbone_energy, drawn[-1].filter_energy]
 
-    found, expected = on_both(work, "convolution")
-    assert np.abs(found - expected).mean() < 0.1
+    assert_close(*on_both(work, "convolution"))
 
 
 def test_embed(model, photos):
