@@ -281,3 +281,8 @@ def test_over_many_draws_three_look_alikes_are_named_as_often_as_the_model_is_su
     confidence, accuracy, unknown = np.transpose(runs)
     assert confidence.mean() == pytest.approx(accuracy.mean(), abs=0.05)
     assert unknown.max() < 0.15
+
+
+def test_a_device_that_is_not_there_is_refused_in_int8_too(birds):
+    with pytest.raises(fieldmark.InputError, match="no such device"):
+        fieldmark.load(birds[0], device="cuda:99", settings={"precision": "int8"})

@@ -23,4 +23,4 @@ def encoder_part(precision: str, parts: Container[str], *, on_cpu: bool) -> str 
 def answers_without_torch(precision: str, parts: Container[str], device: str | None) -> bool:
     """Tell whether a graph on the CPU is the choice, before torch is asked for a GPU, which outlasts a whole query."""
     on_cpu = device == "cpu" or (device in (None, "auto") and not shutil.which("nvidia-smi"))
-    return encoder_part(precision, parts, on_cpu=on_cpu) is not None
+    return device in (None, "auto", "cpu") and encoder_part(precision, parts, on_cpu=on_cpu) is not None
