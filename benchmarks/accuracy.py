@@ -185,7 +185,8 @@ def catalogue(bench):
     """Train without the unseen classes, and add each from its catalogue picture."""
     bench.train(unseen=bench.unseen, embeddings=None)
     pictures = [s for s in read_dataset(bench.catalogue, Names()).samples if s.label in bench.unseen]
-    grown = fieldmark.add_classes(bench.model, photos=bench.table(pictures, []), out=bench.work / "grown").out
+    options = {"photos": bench.table(pictures, []), "settings": {"unmatched": "keep"}}
+    grown = fieldmark.add_classes(bench.model, out=bench.work / "grown", **options).out
     found = fieldmark.evaluate(grown, bench.data)
     return pick(found, "top1", "ece") | by_band(found, "mean_per_class") | by_band(found, "confidence")
 
