@@ -1,9 +1,10 @@
 """`add-classes`: a copy of a model with more classes, from knowledge, photos or both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
 import torch
 
@@ -18,7 +19,7 @@ from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.photos.datasets import Dataset, read_classes, read_dataset
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.pipelines.knowledge.name_checks import check_leftovers
-from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_paths
+from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, SourceArguments, as_paths
 from fieldmark.pipelines.knowledge.placement import place_knowledge
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
@@ -49,16 +50,11 @@ def add_classes(
     *,
     out: PathLike,
     photos: PathLike | None = None,
-    attributes: Paths | None = None,
-    triples: Paths | None = None,
-    sparql: str | None = None,
-    articles: PathLike | None = None,
-    wikipedia: str | None = None,
-    class_vectors: Mapping[str, PathLike] | None = None,
     classes: Paths | None = None,
     names: PathLike | None = None,
     device: str | None = None,
     settings: KnowledgeSettings | None = None,
+    **sources: Unpack[SourceArguments],
 ) -> AddReport:
     """Save as `out` a model that also knows these classes. A class that it has already gains the photos.
 
@@ -67,9 +63,7 @@ def add_classes(
         classes: the classes to take from the knowledge, if not all its rows and articles.
     """
     chosen, out = override(SourceSettings(), settings or {}), Path(out)
-    options = KnowledgeOptions(
-        attributes, triples, sparql, articles, wikipedia, class_vectors or {}, out=out, settings=chosen
-    )
+    options = KnowledgeOptions(**sources, out=out, settings=chosen)
     if out.resolve() == Path(model).resolve():
         raise InputError(f"{out}: is the model itself, which stays as it is. Choose another --out.")
     check_model_output(out)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from fieldmark.data.base.cache import Arrays, CacheSection, digest, trim
 from fieldmark.data.base.errors import InputError
@@ -19,7 +19,7 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_classes
 from fieldmark.kg import spaces as graph_spaces
 from fieldmark.pipelines.knowledge.knowledge import Knowledge, Source
-from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, as_paths
+from fieldmark.pipelines.knowledge.options import BuildArguments, KnowledgeOptions, Paths, SourceArguments, as_paths
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.pipelines.shared.settings import BuildSettings
@@ -55,39 +55,49 @@ class BuildReport:
 def build_embeddings(
     *,
     out: PathLike,
-    attributes: Paths | None = None,
-    triples: Paths | None = None,
-    sparql: str | None = None,
-    articles: PathLike | None = None,
-    wikipedia: str | None = None,
-    corpus: Paths | None = None,
-    vectors: PathLike | None = None,
-    class_vectors: Mapping[str, PathLike] | None = None,
     classes: Paths | None = None,
     names: PathLike | None = None,
-    save_knowledge: PathLike | None = None,
-    dim: int = 120,
     seed: int = 0,
     device: str | None = None,
     settings: BuildSettings | None = None,
+    **knowledge: Unpack[BuildArguments],
 ) -> BuildReport:
     """Turn knowledge into class embeddings, and save them as `out`. Unchanged stages come from the cache."""
-    chosen = override(EmbeddingRecipe(), {"dim": dim, "seed": seed, **(settings or {})})
-    out, class_vectors = check_output(out, ".safetensors"), class_vectors or {}
-    sources = attributes, triples, sparql, articles, wikipedia, class_vectors
-    options = KnowledgeOptions(*sources, out=out, save_knowledge=save_knowledge, settings=chosen)
+    chosen = override(EmbeddingRecipe(), {"seed": seed, **(settings or {})})
+    out, matcher = check_output(out, ".safetensors"), Names.read(names)
+    report = embed_knowledge(read_classes(as_paths(classes), matcher), matcher, chosen, out, device, **knowledge)
+    with replacing(out) as file:
+        file.write(report.embeddings.to_bytes())
+    return report
+
+
+def embed_knowledge(
+    classes: Sequence[str],
+    matcher: Names,
+    chosen: EmbeddingRecipe,
+    out: Path,
+    device: str | None,
+    *,
+    corpus: Paths | None = None,
+    vectors: PathLike | None = None,
+    save_knowledge: PathLike | None = None,
+    dim: int | None = None,
+    **sources: Unpack[SourceArguments],
+) -> BuildReport:
+    """Make the embeddings without saving them. Tables of names to correct are written beside `out`."""
+    chosen = chosen if dim is None else override(chosen, {"dim": dim})
+    options = KnowledgeOptions(**sources, out=out, save_knowledge=save_knowledge, settings=chosen)
     if not options.has_sources:
         raise InputError(
             "There is no knowledge to embed. Pass --attributes, --triples, --sparql, --articles, --wikipedia or "
             "--class-vectors."
         )
-    if (corpus or vectors) and (not (articles or wikipedia) or (corpus and vectors)):
+    if (corpus or vectors) and (not (options.articles or options.wikipedia) or (corpus and vectors)):
         raise InputError("Word2Vec starts from --corpus or from --vectors, and then needs articles to fine-tune on.")
-    if taken := set(class_vectors) & {*graph_spaces.SPACES, *text_spaces.SPACES}:
+    if taken := set(options.class_vectors or {}) & {*graph_spaces.SPACES, *text_spaces.SPACES}:
         raise InputError(f"--class-vectors: '{taken.pop()}' is the name of a built-in space. Choose another.")
     start_files = [file for path in as_paths(corpus or vectors) for file in _files(existing(path))]
-    matcher = Names.read(names)
-    knowledge = read_knowledge(options, matcher, read_classes(as_paths(classes), matcher))
+    knowledge = read_knowledge(options, matcher, classes)
 
     stages = _Stages(chosen, {})
     parts = [stages.graph(knowledge, device), stages.text(knowledge, start_files, is_corpus=bool(corpus))]
@@ -107,8 +117,6 @@ def build_embeddings(
         "aliases": dict(matcher.aliases),
     }
     embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record)
-    with replacing(out) as file:
-        file.write(embeddings.to_bytes())
     matches = next((source.matches for source in knowledge.sources if source.matches), None)
     return BuildReport(out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, matches)
 

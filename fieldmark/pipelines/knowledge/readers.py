@@ -27,7 +27,7 @@ def read_article_folders(options: KnowledgeOptions, index: ClassIndex) -> Iterat
 
 
 def read_class_vectors(options: KnowledgeOptions, index: ClassIndex) -> Iterator[SourceContent]:
-    for space, path in options.class_vectors.items():
+    for space, path in (options.class_vectors or {}).items():
         vectors, columns = read_vectors(Path(path), prefer=space), vector_columns(Path(path))
         yield SourceContent("class vectors", str(path), vectors=vectors, space=space, vector_columns=columns)
 
