@@ -9,13 +9,14 @@ from fieldmark.data.base.settings import flattened, override
 from fieldmark.pipelines.build_embeddings import EmbeddingRecipe
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.pipelines.shared.classifier import AnswerSettings
+from fieldmark.pipelines.training.knowledge import AllSettings
 from fieldmark.vision.head.head import STREAM_TYPES
-from fieldmark.vision.recipe import STREAMS, Recipe, read_recipe
+from fieldmark.vision.recipe import STREAMS, read_recipe
 from fieldmark.web.limits import Limits
 
 DOCS = Path(__file__).parents[1] / "docs"
 SETTINGS = {
-    fieldmark.TrainSettings: Recipe,
+    fieldmark.TrainSettings: AllSettings,
     fieldmark.QuerySettings: AnswerSettings,
     fieldmark.KnowledgeSettings: SourceSettings,
     fieldmark.BuildSettings: EmbeddingRecipe,
@@ -26,7 +27,7 @@ SETTINGS = {
 @pytest.mark.parametrize("typed", SETTINGS, ids=lambda typed: typed.__name__)
 def test_the_typed_settings_and_the_manual_list_what_is_checked(typed):
     hints, defaults = typing.get_type_hints(typed), SETTINGS[typed]()
-    assert list(hints) == list(flattened(defaults))
+    assert set(hints) == set(flattened(defaults))
     for key, hint in hints.items():
         assert f"`{key}`" in (DOCS / "settings.md").read_text(encoding="utf-8")
         if typing.get_origin(hint) is typing.Literal:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sized
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -50,52 +50,39 @@ def demo(
 
 
 @app.command("build-embeddings")
+@opt.taking(opt.BUILDING)
 def build_embeddings(
     out: Annotated[Path, Option(metavar="FILE.safetensors", help="The file to save the embeddings in.")],
-    attributes: opt.Attributes = None,
-    triples: opt.Triples = None,
-    sparql: opt.Sparql = None,
-    articles: opt.Articles = None,
-    wikipedia: opt.Wikipedia = None,
-    corpus: opt.Corpus = None,
-    vectors: opt.WordVectors = None,
-    class_vectors: opt.ClassVectors = None,
     classes: opt.Classes = None,
     names: opt.Names = None,
-    save_knowledge: Annotated[Path | None, Option(metavar="DIR", help="Save what was fetched as plain files.")] = None,
-    dim: Annotated[int, Option(metavar="N", help="The size of the TransR and Word2Vec vectors.")] = 120,
     seed: opt.Seed = 0,
     device: opt.Device = None,
     settings: opt.Settings = None,
+    **knowledge: Any,
 ) -> None:
     """Turn attribute tables, triples and articles into class embeddings."""
-    own, changes = opt.pairs(class_vectors, "--class-vectors"), opt.pairs(settings, "--set")
+    changes = opt.pairs(settings, "--set")
     report = fieldmark.build_embeddings(
         out=out,
-        attributes=attributes,
-        triples=triples,
-        sparql=sparql,
-        articles=articles,
-        wikipedia=wikipedia,
-        corpus=corpus,
-        vectors=vectors,
-        class_vectors=own,
         classes=classes,
         names=names,
-        save_knowledge=save_knowledge,
-        dim=dim,
         seed=seed,
         device=device,
         settings=changes,
+        **opt.knowledge(knowledge),
     )
     printing.built(report)
 
 
 @app.command()
+@opt.taking(opt.BUILDING)
 def train(
     data: opt.Data,
     out: opt.ModelOut,
     embeddings: Annotated[Path | None, Option(metavar="FILE", help="What `build-embeddings` wrote.")] = None,
+    classes: Annotated[
+        list[Path] | None, Option(metavar="DATA|FILE", help="More classes than the photos have. Repeats.")
+    ] = None,
     recipe: Annotated[
         str, Option(metavar="NAME|FILE", help="A recipe's name, or a TOML file of settings.")
     ] = "default",
@@ -112,13 +99,15 @@ def train(
     seed: opt.Seed = 0,
     device: opt.Device = None,
     settings: opt.Settings = None,
+    **knowledge: Any,
 ) -> None:
-    """Train a classifier on photos and, if given, class embeddings."""
+    """Train a classifier on photos and, if given, knowledge or its embeddings."""
     changes = opt.pairs(settings, "--set")
     report = fieldmark.train(
         data,
         out=out,
         embeddings=embeddings,
+        classes=classes,
         recipe=recipe,
         spaces=spaces,
         unseen=unseen,
@@ -130,6 +119,7 @@ def train(
         seed=seed,
         device=device,
         settings=changes,
+        **opt.knowledge(knowledge),
     )
     if _leads():
         printing.trained(report, style)
@@ -180,37 +170,28 @@ def evaluate(
 
 
 @app.command("add-classes")
+@opt.taking(opt.SOURCES)
 def add_classes(
     model: opt.Model,
     out: opt.ModelOut,
     photos: Annotated[Path | None, Option(metavar="FOLDER", help="A folder of class folders.")] = None,
-    attributes: opt.Attributes = None,
-    triples: opt.Triples = None,
-    sparql: opt.Sparql = None,
-    articles: opt.Articles = None,
-    wikipedia: opt.Wikipedia = None,
-    class_vectors: opt.ClassVectors = None,
     classes: opt.Classes = None,
     names: opt.Names = None,
     device: opt.Device = None,
     settings: opt.Settings = None,
+    **knowledge: Any,
 ) -> None:
     """Copy a model with more classes, from knowledge, photos or both."""
-    own, changes = opt.pairs(class_vectors, "--class-vectors"), opt.pairs(settings, "--set")
+    changes = opt.pairs(settings, "--set")
     report = fieldmark.add_classes(
         model,
         out=out,
         photos=photos,
-        attributes=attributes,
-        triples=triples,
-        sparql=sparql,
-        articles=articles,
-        wikipedia=wikipedia,
-        class_vectors=own,
         classes=classes,
         names=names,
         device=device,
         settings=changes,
+        **opt.knowledge(knowledge),
     )
     printing.added(report)
     _exit_if_any(report.unreadable)

@@ -1,15 +1,17 @@
 """The options that several commands share."""
 
+from collections.abc import Callable, Mapping
 from enum import StrEnum
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import existing
 
-_KNOWLEDGE = "Knowledge"
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class Listing(StrEnum):
@@ -34,32 +36,25 @@ Data = Annotated[
 ]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")]
 
-Attributes = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="A table with a row per class, or a CUB folder. Repeats.", rich_help_panel=_KNOWLEDGE),
-]
-Triples = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE", help="TSV, N-Triples, Turtle or RDF/XML. Repeats.", rich_help_panel=_KNOWLEDGE),
-]
-Articles = Annotated[Path | None, Option(metavar="FOLDER", help="A text file per class.", rich_help_panel=_KNOWLEDGE)]
-Sparql = Annotated[
-    str | None, Option(metavar="NAME|URL", help="Ask dbpedia, wikidata or an endpoint.", rich_help_panel=_KNOWLEDGE)
-]
-Wikipedia = Annotated[
-    str | None, Option(metavar="LANGUAGE|URL", help="Fetch articles from en, de or a wiki.", rich_help_panel=_KNOWLEDGE)
-]
-Corpus = Annotated[
-    list[Path] | None,
-    Option(metavar="FILE|FOLDER", help="Text or dumps to pre-train Word2Vec on.", rich_help_panel=_KNOWLEDGE),
-]
-WordVectors = Annotated[
-    Path | None, Option(metavar="FILE", help="Word vectors to start Word2Vec from.", rich_help_panel=_KNOWLEDGE)
-]
-ClassVectors = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=FILE", help="Your own vectors, as one more space. Repeats.", rich_help_panel=_KNOWLEDGE),
-]
+
+def _knowledge(kind: object, metavar: str, purpose: str) -> object:
+    return Annotated[kind, Option(metavar=metavar, help=purpose, rich_help_panel="Knowledge")]
+
+
+SOURCES = {
+    "attributes": _knowledge(list[Path] | None, "FILE", "A table with a row per class, or a CUB folder. Repeats."),
+    "triples": _knowledge(list[Path] | None, "FILE", "TSV, N-Triples, Turtle or RDF/XML. Repeats."),
+    "sparql": _knowledge(str | None, "NAME|URL", "Ask dbpedia, wikidata or an endpoint."),
+    "articles": _knowledge(Path | None, "FOLDER", "A text file per class."),
+    "wikipedia": _knowledge(str | None, "LANGUAGE|URL", "Fetch articles from en, de or a wiki."),
+    "class_vectors": _knowledge(list[str] | None, "NAME=FILE", "Your own vectors, as one more space. Repeats."),
+}
+BUILDING = SOURCES | {
+    "corpus": _knowledge(list[Path] | None, "FILE|FOLDER", "Text or dumps to pre-train Word2Vec on."),
+    "vectors": _knowledge(Path | None, "FILE", "Word vectors to start Word2Vec from."),
+    "save_knowledge": _knowledge(Path | None, "DIR", "Save what was fetched as plain files."),
+    "dim": _knowledge(int | None, "N", "The size of the TransR and Word2Vec vectors. By default 120."),
+}
 Classes = Annotated[
     list[Path] | None,
     Option(metavar="DATA|FILE", help="The classes, if not the tables' rows and the articles' names. Repeats."),
@@ -87,3 +82,20 @@ def pairs(given: list[str] | None, option: str) -> Any:
             raise InputError(f"{option} {item}: write a name, an equals sign and a value, with no spaces between.")
         found[key] = value
     return found
+
+
+def taking(options: Mapping[str, object]) -> Callable[[Command], Command]:
+    """Give a command a group of options, which reach it as its `**keywords`. Typer has no such groups."""
+
+    def declare(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=a) for name, a in options.items()]
+        command.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+        return command
+
+    return declare
+
+
+def knowledge(given: Mapping[str, Any]) -> Any:
+    """Turn the values of `SOURCES` or `BUILDING` into the Python API's arguments."""
+    return {**given, "class_vectors": pairs(given["class_vectors"], "--class-vectors") or None}

@@ -7,6 +7,7 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from fieldmark.cli.options import Listing, Summary
@@ -77,6 +78,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def built(report: "BuildReport") -> None:
+    _knowledge(report)
+    say(f"Saved {report.out}")
+
+
+def _knowledge(report: "BuildReport") -> None:
     embeddings = report.embeddings
     for source in report.sources:
         say(f"{source.path} ({source.kind}): covers {len(source.covered)} of {count(len(embeddings.classes), 'class')}")
@@ -107,10 +113,13 @@ def built(report: "BuildReport") -> None:
             f"{stage.capitalize()}: "
             + ("unchanged, from the cache" if seconds is None else f"trained in {seconds:.1f} s")
         )
-    say(f"Saved {report.out}")
 
 
 def trained(report: "TrainReport", style: Summary) -> None:
+    if report.knowledge:
+        with redirect_stdout(sys.stderr if style == Summary.JSON else sys.stdout):
+            _knowledge(report.knowledge)
+            say()
     if style == Summary.JSON:
         print(json.dumps(report.summary(), indent=2))
         return

@@ -1,25 +1,30 @@
-"""`train`: photos and class embeddings to a model."""
+"""`train`: photos and knowledge to a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.classes.class_lists import ClassList, read_class_list
+from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
-from fieldmark.data.model_folder import check_model_output
+from fieldmark.data.model_folder import check_model_output, load_embeddings
 from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.pipelines.build_embeddings import embed_knowledge
+from fieldmark.pipelines.knowledge.options import BuildArguments, Paths, as_paths
 from fieldmark.pipelines.shared.settings import TrainSettings
 from fieldmark.pipelines.training.classes import (
     check_pictured,
     choose_samples,
+    choose_spaces,
     join_classes,
-    read_spaces,
     settle_cropping,
 )
+from fieldmark.pipelines.training.knowledge import further_classes, read_settings, tell_unused_rows
 from fieldmark.pipelines.training.report import TrainReport
-from fieldmark.vision.recipe import read_recipe
 
 
 def train(
@@ -27,6 +32,7 @@ def train(
     *,
     out: PathLike,
     embeddings: PathLike | None = None,
+    classes: Paths | None = None,
     recipe: PathLike = "default",
     spaces: str | Sequence[str] | None = None,
     unseen: ClassList | None = None,
@@ -38,10 +44,13 @@ def train(
     seed: int = 0,
     device: str | None = None,
     settings: TrainSettings | None = None,
+    **knowledge: Unpack[BuildArguments],
 ) -> TrainReport:
     """Train a model on a data set's training photos, and save it in the folder `out`.
 
     Args:
+        embeddings: what `build_embeddings` saved, in place of `knowledge`, which is that function's arguments.
+        classes: lists of more classes than the photos have.
         spaces: the embeddings' spaces to use, if not all.
         unseen: classes whose photos are withheld.
         shots: the most photos to keep of each class.
@@ -49,27 +58,45 @@ def train(
         keep_patches: save small crops of the training photos in the model, for `explain` to show.
         resume: carry on from the last checkpoint in `out`. A frozen recipe has none, and needs none.
     """
-    chosen, out = read_recipe(recipe, settings), Path(out)
-    check_model_output(out)
+    out, has_knowledge = Path(out), any(given is not None for given in knowledge.values())
+    if unknown := set(knowledge) - set(BuildArguments.__annotations__):
+        raise TypeError(f"train() got an unexpected keyword argument '{unknown.pop()}'")
+    if embeddings and has_knowledge:
+        raise InputError("--embeddings holds knowledge that has been built already. Pass it or knowledge, not both.")
     if (shots is not None and shots < 1) or not 0 <= seed < 2**32:
         raise InputError(f"--shots must be 1 or more, and --seed from 0 to {2**32 - 1}.")
-    known = read_spaces(embeddings, spaces, chosen)
+    chosen, building = read_settings(recipe, settings or {}, seed, has_knowledge=has_knowledge)
+    check_model_output(out)
+    known = load_embeddings(embeddings) if embeddings else Embeddings([])
     matcher = Names.read(names, known.record)
     dataset = read_dataset(data, matcher)
-    sources = join_classes(dataset, known, matcher, keep_unmatched=chosen.data.unmatched == "keep")
-    known = known.arranged(sources)
-    withheld = matcher.resolve(read_class_list(unseen), list(sources), where=unseen) if unseen else []
+    keep_unmatched, built = chosen.data.unmatched == "keep", None
+    more = further_classes(dataset, as_paths(classes), matcher, keep_unmatched=keep_unmatched)
+    if has_knowledge:
+        built = embed_knowledge([*dataset.classes, *more], matcher, building, out, device, **knowledge)
+        known = built.embeddings
+        matcher = matcher.over(known.record["aliases"])
+        tell_unused_rows(built)
+    elif not embeddings:
+        known = Embeddings([*dataset.classes, *more])
+    elif classes:
+        pictured = matcher.match(dataset.classes, known.classes).values()
+        listed = matcher.resolve(more, known.classes, where="--classes")
+        known = known.arranged({name: name for name in [*pictured, *listed]})
+    known = known.arranged(join_classes(dataset, known, matcher, keep_unmatched=keep_unmatched))
+    known = choose_spaces(known, spaces, chosen)
+    withheld = matcher.resolve(read_class_list(unseen or [], known.classes, matcher), known.classes, where=unseen)
     samples = choose_samples(dataset, set(withheld), shots, seed)
     check_pictured(samples)
     # A mistake in the prior should cost no wait.
     log_prior(prior, dict.fromkeys([*(sample.label for sample in samples), *known.described()], 0), matcher)
     chosen = settle_cropping(samples, chosen)
     if chosen.fine_tune and chosen.head.streams == ("projections",) and not known.spaces:
-        raise InputError(f"The recipe {recipe} trains projections into class spaces. Pass --embeddings.")
+        raise InputError(f"The recipe {recipe} trains projections into class spaces. Pass knowledge or --embeddings.")
     if chosen.fine_tune and chosen.calibration.held_out:
         samples += dataset.for_validation()
 
     from fieldmark.pipelines.training.run import Plan, run_training  # So a mistake above is told before torch loads.
 
     plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, shots, withheld)
-    return run_training(plan, out, device=device, resume=resume)
+    return replace(run_training(plan, out, device=device, resume=resume), knowledge=built)

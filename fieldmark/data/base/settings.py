@@ -31,6 +31,10 @@ def names_in(given: object) -> tuple[str, ...]:
     return tuple(filter(None, (str(name).strip() for name in names)))
 
 
+def setting_key(given: str) -> str:
+    return given.strip().lower().replace("-", "_")
+
+
 def flattened(settings: "DataclassInstance") -> dict[str, Any]:
     """Give every setting by its own name, whichever group it is in, as JSON can hold it."""
     return {setting.name: list(value) if isinstance(value, tuple) else value for setting, value in _leaves(settings)}
@@ -41,7 +45,7 @@ def override(settings: Settings, changes: Mapping[str, object], *, where: object
     known = {setting.name: setting for setting, _ in _leaves(settings)}
     values, mistakes = {}, []
     for given, value in changes.items():
-        key = given.strip().lower().replace("-", "_")
+        key = setting_key(given)
         if key not in known:
             mistakes.append(f"unknown setting '{given}'. {choose_from(key, known)}")
             continue

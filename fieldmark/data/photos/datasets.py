@@ -59,12 +59,12 @@ def read_dataset(source: PathLike, names: Names) -> Dataset:
     return Dataset(path, sorted(spelling.values()), samples)
 
 
-def read_classes(sources: Sequence[Path], names: Names) -> list[str]:
-    """Join the classes of data sets and of lists."""
+def read_classes(sources: Sequence[Path], names: Names, wanted: Sequence[str] = ()) -> list[str]:
+    """Join the classes of data sets and of lists. In a table, the `wanted` classes show which column to read."""
     by_key: dict[str, str] = {}
     for source in sources:
         is_data = existing(source).is_dir() or is_photo_table(source)
-        listed = read_dataset(source, names).classes if is_data else read_class_list(source)
+        listed = read_dataset(source, names).classes if is_data else read_class_list(source, wanted, names)
         by_key = names.index(listed, where=source) | by_key
     return list(by_key.values())
 

@@ -164,7 +164,7 @@ class Classifier:
         if among is not None:
             allowed = set(
                 matcher.resolve(
-                    read_class_list(among),
+                    read_class_list(among, self.classes, matcher),
                     self.classes,
                     where=among if isinstance(among, str | os.PathLike) else "among",
                 )

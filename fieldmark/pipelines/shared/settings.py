@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from fieldmark.data.base.files import PathLike
 
 
-class TrainSettings(TypedDict, total=False):
+class RecipeSettings(TypedDict, total=False):
     fine_tune: bool
     backbone: str
     backbone_weights: PathLike
@@ -53,7 +53,6 @@ class TrainSettings(TypedDict, total=False):
     unknown_rate: float
     crop_to_box: Literal["auto", "yes", "no"]
     bursts: Literal["similarity", "groups"]
-    unmatched: Literal["stop", "keep"]
 
 
 class QuerySettings(TypedDict, total=False):
@@ -80,6 +79,10 @@ class BuildSettings(KnowledgeSettings, total=False):
     word2vec_epochs: int
     corpus_workers: int
     preset: Literal["default", "printed"]
+
+
+class TrainSettings(RecipeSettings, BuildSettings, total=False):
+    """`train` makes embeddings too, if it is given knowledge."""
 
 
 class ServeSettings(TypedDict, total=False):

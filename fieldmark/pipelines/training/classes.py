@@ -6,22 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fieldmark.data.base.errors import InputError, listing
-from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import names_in, override
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names, near_pairs, unmatched_error
-from fieldmark.data.model_folder import load_embeddings
 from fieldmark.data.photos.datasets import Dataset
 from fieldmark.data.photos.samples import Sample
 from fieldmark.vision.recipe import Recipe
 
 
-def read_spaces(path: PathLike | None, spaces: str | Sequence[str] | None, recipe: Recipe) -> Embeddings:
+def choose_spaces(embeddings: Embeddings, spaces: str | Sequence[str] | None, recipe: Recipe) -> Embeddings:
     """Keep the spaces that the user names, else those of the recipe that the embeddings have, else all."""
-    if spaces and not path:
-        raise InputError("--spaces chooses among the spaces of --embeddings. Pass that too.")
-    embeddings = load_embeddings(path) if path else Embeddings([])
+    if spaces and not embeddings.spaces:
+        raise InputError("--spaces chooses among the spaces of --embeddings or of knowledge. Pass one of those too.")
     wanted = names_in(spaces or ()) or [name for name in recipe.head.spaces if name in embeddings.spaces]
     return replace(embeddings, spaces={name: embeddings.space(name) for name in wanted or embeddings.spaces})
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.pipelines.build_embeddings import BuildReport
 from fieldmark.vision.record import Estimate, SpaceReport
 
 
@@ -24,6 +25,7 @@ class TrainReport:
     unseen: Estimate | None  # For classes without, among all classes.
     zero_shot: Estimate | None  # For classes without, among only a fifth of the classes.
     spaces: dict[str, SpaceReport]
+    knowledge: BuildReport | None = None  # How the knowledge was read, if `train` was given any.
 
     @property
     def overall(self) -> float | None:
