@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings", bound="DataclassInstance")
 
 PRECISIONS = ("auto", "int8", "fp32", "bf16", "fp16")
+CLASS_FOLDERS = ("auto", "innermost", "joined", "1", "2", "3", "4", "5", "6", "7")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 

@@ -1,11 +1,20 @@
 """Ranks: facts such as family, which sort the classes into groups."""
 
 from collections import defaultdict
+from string import digits
 
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.facts import value_key
 
 _RANK_NAMES = {"phylum", "class", "order", "family", "subfamily", "tribe", "genus", "make", "manufacturer"}
+_FOLDER_RANK = "level"
+
+Ranks = dict[str, dict[str, str]]  # Each class's group, by rank.
+
+
+def folder_rank(depth: int) -> str:
+    """Name the rank of the folders at a depth, counted from 1."""
+    return f"{_FOLDER_RANK}{depth}"
 
 
 def groupings(embeddings: Embeddings) -> dict[str, dict[str, str]]:
@@ -34,6 +43,7 @@ def hierarchy(embeddings: Embeddings) -> dict[str, dict[str, str]]:
     ranks = {
         rank: of
         for rank, of in useful.items()
-        if rank in _RANK_NAMES or any(lies_within(of, other) or lies_within(other, of) for other in useful.values())
+        if rank.rstrip(digits) in (*_RANK_NAMES, _FOLDER_RANK)
+        or any(lies_within(of, other) or lies_within(other, of) for other in useful.values())
     }
     return dict(sorted(ranks.items(), key=lambda item: len(set(item[1].values()))))

@@ -58,7 +58,7 @@ class KnowledgeOptions:
         if self.save_knowledge and not (self.sparql or self.wikipedia):
             raise InputError("--save-knowledge saves what --sparql and --wikipedia fetch. Pass one of those too.")
         for name in self.class_vectors or {}:
-            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in _RESERVED_NAMES:
+            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name) or name in (*_RESERVED_NAMES, "hierarchy"):
                 raise InputError(f"--class-vectors: '{name}' cannot name a space. Choose another, in lower case.")
 
     @property

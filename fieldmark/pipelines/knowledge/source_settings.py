@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fieldmark.data.base.settings import choice, number
+from fieldmark.data.base.settings import CLASS_FOLDERS, choice, number
 from fieldmark.kg.sources.neighbourhood import Traversal
 
 
@@ -11,6 +11,7 @@ class SourceSettings:
     """docs/settings.md explains each of these."""
 
     unmatched: str = choice("stop", "keep")
+    class_folders: str = choice(*CLASS_FOLDERS)
     depth: int = number(2, least=1, most=10)
     hub_size: int = number(500, least=1)
     predicates: tuple[str, ...] = ()
