@@ -1,6 +1,5 @@
 """`add-classes`: a copy of a model with more classes, from knowledge, photos or both."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.photos.datasets import Dataset, read_classes, read_dataset
 from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.pipelines.knowledge.name_checks import check_leftovers
 from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, SourceArguments, as_paths
 from fieldmark.pipelines.knowledge.placement import place_knowledge
@@ -27,6 +27,7 @@ from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.shared.settings import KnowledgeSettings
 from fieldmark.pipelines.training.classes import usable_classes
+from fieldmark.pipelines.training.hierarchy import place_in_hierarchy
 from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.model import Model
 from fieldmark.vision.streams.class_space import class_spaces
@@ -71,16 +72,18 @@ def add_classes(
         raise InputError("There is nothing to add. Pass --photos, or knowledge such as --attributes or --articles.")
     classifier = load(model, device=device)
     old, matcher = classifier.model, classifier.names(names)
-    dataset = _read_photos(photos, old.classes, matcher)
+    class_folders = ClassFolders(chosen.class_folders, old.classes)
+    dataset = _read_photos(photos, matcher, class_folders)
     embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
     listed = [set(dataset.classes)]
     if options.has_sources:
-        wanted = read_classes(as_paths(classes), matcher)
+        wanted = read_classes(as_paths(classes), matcher, class_folders)
         knowledge = read_knowledge(options, matcher, wanted, known=embeddings, fallback=dataset.classes)
         embeddings = place_knowledge(embeddings, knowledge, matcher)
         listed += [set(source.covered) for source in knowledge.sources]
     if chosen.unmatched == "stop":
         check_leftovers(old.classes, dataset.classes, embeddings, listed)
+    embeddings = place_in_hierarchy(embeddings, dataset.ranks)
     embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
 
     found = LabelledPhotos.read(dataset.for_training(), crop_to_box=classifier.crop_to_box)
@@ -104,13 +107,11 @@ def add_classes(
     return report
 
 
-def _read_photos(photos: PathLike | None, classes: Sequence[str], names: Names) -> Dataset:
+def _read_photos(photos: PathLike | None, names: Names, class_folders: ClassFolders) -> Dataset:
     if photos is None:
         return Dataset(Path(), [], [])
-    dataset = read_dataset(photos, names)
-    matches = names.match(dataset.classes, classes)
-    samples = [replace(sample, label=matches.get(sample.label, sample.label)) for sample in dataset.samples]
-    return Dataset(dataset.path, [matches.get(name, name) for name in dataset.classes], samples)
+    dataset = read_dataset(photos, names, class_folders)
+    return dataset.respelt(names.match(dataset.classes, class_folders.known))
 
 
 def _already_fitted(model: Model, photos: LabelledPhotos) -> dict[str, str | None]:

@@ -17,6 +17,7 @@ from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.embeddings import Embeddings, Space, pack, unpack
 from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_classes
+from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.kg import spaces as graph_spaces
 from fieldmark.pipelines.knowledge.knowledge import Knowledge, Source
 from fieldmark.pipelines.knowledge.options import BuildArguments, KnowledgeOptions, Paths, SourceArguments, as_paths
@@ -65,7 +66,8 @@ def build_embeddings(
     """Turn knowledge into class embeddings, and save them as `out`. Unchanged stages come from the cache."""
     chosen = override(EmbeddingRecipe(), {"seed": seed, **(settings or {})})
     out, matcher = check_output(out, ".safetensors"), Names.read(names)
-    report = embed_knowledge(read_classes(as_paths(classes), matcher), matcher, chosen, out, device, **knowledge)
+    listed = read_classes(as_paths(classes), matcher, ClassFolders(chosen.class_folders))
+    report = embed_knowledge(listed, matcher, chosen, out, device, **knowledge)
     with replacing(out) as file:
         file.write(report.embeddings.to_bytes())
     return report

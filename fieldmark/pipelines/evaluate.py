@@ -17,6 +17,7 @@ from fieldmark.data.classes.names import Names, misspelt_pairs
 from fieldmark.data.classes.ranks import hierarchy
 from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import Unreadable
+from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.shared.classifier import Classifier, load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
@@ -58,7 +59,7 @@ def evaluate(
     classifier = load(model, device=device, settings=settings)
     matcher = classifier.names(names)
     options = classifier.options(among=among, prior=prior, names=names)
-    split, samples = read_dataset(data, matcher).for_evaluation()
+    split, samples = read_dataset(data, matcher, ClassFolders(known=classifier.classes, may_ask=False)).for_evaluation()
     if not samples:
         raise InputError(f"{data}: holds no photos. Put each class's photos in a folder named after it.")
     models, known = classifier.models, set().union(*(model.fitted_photos for model in classifier.models))

@@ -13,6 +13,7 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output, load_embeddings
 from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.pipelines.build_embeddings import embed_knowledge
 from fieldmark.pipelines.knowledge.options import BuildArguments, Paths, as_paths
 from fieldmark.pipelines.shared.settings import TrainSettings
@@ -23,6 +24,7 @@ from fieldmark.pipelines.training.classes import (
     join_classes,
     settle_cropping,
 )
+from fieldmark.pipelines.training.hierarchy import with_hierarchy
 from fieldmark.pipelines.training.knowledge import further_classes, read_settings, tell_unused_rows
 from fieldmark.pipelines.training.report import TrainReport
 
@@ -69,9 +71,9 @@ def train(
     check_model_output(out)
     known = load_embeddings(embeddings) if embeddings else Embeddings([])
     matcher = Names.read(names, known.record)
-    dataset = read_dataset(data, matcher)
+    dataset = read_dataset(data, matcher, ClassFolders(chosen.data.class_folders, known.classes))
     keep_unmatched, built = chosen.data.unmatched == "keep", None
-    more = further_classes(dataset, as_paths(classes), matcher, keep_unmatched=keep_unmatched)
+    more = further_classes(dataset, as_paths(classes), matcher, chosen.data)
     if has_knowledge:
         built = embed_knowledge([*dataset.classes, *more], matcher, building, out, device, **knowledge)
         known = built.embeddings
@@ -84,7 +86,7 @@ def train(
         listed = matcher.resolve(more, known.classes, where="--classes")
         known = known.arranged({name: name for name in [*pictured, *listed]})
     known = known.arranged(join_classes(dataset, known, matcher, keep_unmatched=keep_unmatched))
-    known = choose_spaces(known, spaces, chosen)
+    known = choose_spaces(with_hierarchy(known, dataset.ranks), spaces, chosen)
     withheld = matcher.resolve(read_class_list(unseen or [], known.classes, matcher), known.classes, where=unseen)
     samples = choose_samples(dataset, set(withheld), shots, seed)
     check_pictured(samples)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fieldmark.data.base.errors import InputError, choose_from
 from fieldmark.data.base.files import PathLike, read_text
-from fieldmark.data.base.settings import PRECISIONS, choice, number, override
+from fieldmark.data.base.settings import CLASS_FOLDERS, PRECISIONS, choice, number, override
 
 # What a run may change when it resumes: how fast it goes on, and what is made of it at the end.
 FREE_ON_RESUME = ("learning_rate", "clip", "precision", "compile", "checkpoint", "test_streams", "unknown_rate")
@@ -92,6 +92,7 @@ class CalibrationSettings:
 class DataSettings:
     crop_to_box: str = choice("auto", "yes", "no")
     bursts: str = choice("similarity", "groups")
+    class_folders: str = choice(*CLASS_FOLDERS)
     unmatched: str = choice("stop", "keep")
 
 

@@ -64,11 +64,32 @@ def test_mistakes_are_told_before_any_work(swatches, few, tmp_path):
 
 
 def test_without_knowledge_neither_pykeen_nor_gensim_loads(swatches, tiny, tmp_path):
+    settings = tiny | {"class_folders": "innermost"}  # A hierarchy is knowledge too, but needs neither.
     for number, name in enumerate(list(swatches.colours)[::7]):
         swatches.draw(tmp_path / "photos" / ("dark", "light")[number // 2] / name, name, 2, seed=0)
     script = (
         "import sys, fieldmark\n"
-        f"fieldmark.train({str(tmp_path / 'photos')!r}, out={str(tmp_path / 'm')!r}, settings={tiny!r})\n"
+        f"fieldmark.train({str(tmp_path / 'photos')!r}, out={str(tmp_path / 'm')!r}, settings={settings!r})\n"
         "print(sorted({'pykeen', 'gensim', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "['torch']\n"
+
+
+def test_nested_folders_give_ranks_to_every_command(swatches, tiny, tmp_path):
+    def draw(root, names, seed):
+        for name in names:
+            swatches.draw(tmp_path / root / f"Red {swatches.colours[name][0]}" / name, name, 4, seed=seed)
+
+    *names, added = list(swatches.colours)[::2]
+    draw("photos", names, 0)
+    draw("later", names[:3], 1)
+    draw("more", [added], 0)
+    report = fieldmark.train(tmp_path / "photos", unseen=names[-1:], out=tmp_path / "m", settings=tiny)
+    assert (sorted(report.photo_counts), list(report.spaces)) == (sorted(names), ["hierarchy"])
+    assert fieldmark.evaluate(tmp_path / "m", tmp_path / "later")["ranks"] == {"level1": 100}
+
+    inner = {"class_folders": "innermost"}
+    grown = fieldmark.add_classes(tmp_path / "m", photos=tmp_path / "more", out=tmp_path / "n", settings=inner)
+    answer = fieldmark.query(tmp_path / "n", tmp_path / "more", rank="level1")[0]
+    assert grown.spaces == {added: ["hierarchy"]}
+    assert [each["class"] for each in answer["predictions"]] == ["Red 205", "Red 128", "Red 50"]

@@ -1,12 +1,25 @@
 """A labelled photo, and tables of them."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import content_suffix
-from fieldmark.data.classes.names import NAME_HEADERS, name_key
+from fieldmark.data.base.progress import log
+from fieldmark.data.classes.names import name_key
+from fieldmark.data.classes.ranks import Ranks
 from fieldmark.data.photos.boxes import Region, read_regions
+from fieldmark.data.tables.class_column import (
+    TAXONOMIC_RANKS,
+    ClassColumn,
+    find_class_column,
+    header_key,
+    is_id_header,
+    is_text,
+    lies_within,
+)
 from fieldmark.data.tables.reader import TABLE_SUFFIXES, Table, read_rows, read_table
 
 SPLITS = {
@@ -14,8 +27,12 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_PATH_HEADERS = ("path", "image", "file", "filename", "file name", "filepath", "file path", "image path", "photo")
-_GROUP_HEADERS = ("group", "burst", "sequence", "observation")
+_PATH_HEADERS = (
+    *("path", "image", "file", "filename", "file name", "filepath", "file path", "image path", "photo"),
+    *("image name", "image file", "img", "img path", "photo path", "relative path"),
+)
+_SPLIT_HEADERS = ("set", "data set", "dataset", "subset", "partition", "group")
+_GROUP_HEADERS = ("group", "burst", "sequence", "seq", "observation")
 
 
 @dataclass(frozen=True)
@@ -30,47 +47,80 @@ class Sample:
 
 def is_photo_table(path: Path) -> bool:
     rows = read_rows(path)[:10] if content_suffix(path) in TABLE_SUFFIXES else []
-    return any(name_key(cell) in _PATH_HEADERS for row in rows for cell in row.cells)
+    return any(_positions(row.cells, _PATH_HEADERS) for row in rows)
 
 
-def read_samples(path: Path) -> list[Sample]:
+def read_samples(path: Path) -> tuple[list[Sample], Ranks]:
+    """Read a table of photos, and the classes' groups in any columns of ranks."""
     table = read_table(path)
-    files, labels = _files(table), _column(table, ("label", *NAME_HEADERS))
-    if labels is None:
-        raise _missing_column(table, "label")
-    empty = [""] * len(files)
-    splits, groups = _column(table, ("split",)) or empty, _column(table, _GROUP_HEADERS) or empty
+    files, splits = _files(table), _split_column(table)
+    taken = [*_positions(table.header, _PATH_HEADERS), *_positions(table.header, _GROUP_HEADERS), *splits]
+    column = _label_column(table, taken)
+    labels, empty = table.column(column.position), [""] * len(files)
+    kinds = [p for p in _positions(table.header, ("group",)) if _holds_kinds(table.column(p), labels)]
+    bursts = [p for p in _positions(table.header, _GROUP_HEADERS) if p not in (*kinds, *splits)]
+    split_cells, groups = (table.column(found[0]) if found else empty for found in (splits, bursts))
     samples = []
-    rows = zip(table.rows, files, labels, splits, groups, read_regions(table, files), strict=True)
+    rows = zip(table.rows, files, labels, split_cells, groups, read_regions(table, files), strict=True)
     for row, file, label, split, group, region in rows:
         if not label:
-            raise InputError(f"{path}:{row.line}: lacks a label. Fill it in, or delete the row.")
+            raise InputError(f"{path}:{row.line}: lacks a label in {column}. Fill it in, or delete the row.")
         if split and name_key(split) not in SPLITS:
             raise InputError(f"{path}:{row.line}: unknown split '{split}'. Write train, val or test.")
         samples.append(Sample(file, label, SPLITS.get(name_key(split), "all"), group, region))
-    return samples
+    ranks = {}
+    for position in [*_positions(table.header, (*TAXONOMIC_RANKS, "species")), *kinds]:
+        if lies_within(labels, cells := table.column(position)):
+            ranks[header_key(table.header[position])] = {n: g for n, g in zip(labels, cells, strict=True) if g}
+    return samples, ranks
 
 
 def read_detections(path: Path) -> tuple[list[Path], list[Region | None]]:
     """Read a table of paths, with or without boxes, as a detector writes it."""
     if rows := [row for row in read_rows(path) if len(row.cells) == 1]:
         names = [row.cells[0] for row in rows]
-        if len(rows) == len(read_rows(path)) and name_key(names[0]) in _PATH_HEADERS:
+        if len(rows) == len(read_rows(path)) and _positions(names[:1], _PATH_HEADERS):
             return [_beside(path, name) for name in names[1:]], [None for _ in names[1:]]
     table = read_table(path)
     files = _files(table)
     return files, read_regions(table, files)
 
 
-def _column(table: Table, headers: tuple[str, ...]) -> list[str] | None:
-    keys = [name_key(cell) for cell in table.header]
-    return next((table.column(keys.index(header)) for header in headers if header in keys), None)
+def _positions(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Find the columns that have these headers, in their order. `Filepaths` and `sequence_id` count too."""
+    keys = [
+        re.sub(r"^(.*(?:path|name))s$|^(burst|seq|sequence|observation) id$", r"\1\2", header_key(c)) for c in header
+    ]
+    return [keys.index(key) for key in wanted if key in keys]
+
+
+def _label_column(table: Table, taken: Sequence[int]) -> ClassColumn:
+    column = find_class_column(table, besides=taken, repeats=True)
+    if column.is_guess:
+        # A site or a date would pass for a class as well, so a guess stands only where there is no other.
+        others = [p for p, header in enumerate(table.header) if p not in taken and not is_id_header(header)]
+        if [p for p in others if is_text(set(table.column(p)) - {""})] != [column.position]:
+            raise _missing_column(table, "label")
+    log.info("%s: took the classes from %s.", table.path, column)
+    return column
+
+
+def _split_column(table: Table) -> list[int]:
+    others = _positions(table.header, _SPLIT_HEADERS)
+    return _positions(table.header, ("split",)) or [p for p in others if {*map(name_key, table.column(p))} <= {*SPLITS}]
+
+
+def _holds_kinds(groups: Sequence[str], labels: Sequence[str]) -> bool:
+    """Tell a column that says `bird` or `hound` of a class from one that marks its bursts."""
+    pairs = {(name_key(label), name_key(group)) for label, group in zip(labels, groups, strict=True) if group}
+    return len(pairs) == len({label for label, _ in pairs}) > 1 and not any(map(str.isdigit, "".join(set(groups))))
 
 
 def _files(table: Table) -> list[Path]:
-    paths = _column(table, _PATH_HEADERS)
-    if paths is None:
+    found = _positions(table.header, _PATH_HEADERS)
+    if not found:
         raise _missing_column(table, "path")
+    paths = table.column(found[0])
     if not all(paths):
         raise InputError(
             f"{table.path}:{table.rows[paths.index('')].line}: lacks a path. Fill it in, or delete the row."

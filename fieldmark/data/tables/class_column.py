@@ -72,7 +72,7 @@ def find_class_column(
     wanted_keys = set(map(key, wanted))
     cells = {position: set(table.column(position)) - {""} for position in range(len(table.header))}
     cells = {position: values for position, values in cells.items() if values and position not in besides}
-    texts = {position for position, values in cells.items() if _is_text(values)}
+    texts = {position for position, values in cells.items() if is_text(values)}
     eligible = [position for position, values in cells.items() if not _is_id_or_path(table.header[position], values)]
     orders = {p: _header_order(table.header[p]) for p in eligible if is_class_header(table.header[p])}
     if 0 in eligible and 0 in texts and not table.header[0] and any(table.header):
@@ -87,10 +87,10 @@ def find_class_column(
         return count if count >= min(len(wanted_keys), len(table.rows)) / 5 else 0
 
     def merit(position: int) -> tuple[float, ...]:
-        is_text = position in texts and position in eligible
+        is_words = position in texts and position in eligible
         is_distinct = repeats or len(cells[position]) > len(table.rows) / 2
         is_rank = header_key(table.header[position]) in TAXONOMIC_RANKS
-        return found[position], position in orders, is_text, -orders.get(position, 0), is_distinct, not is_rank
+        return found[position], position in orders, is_words, -orders.get(position, 0), is_distinct, not is_rank
 
     found = {position: matches(position) for position in cells}
     candidates = [position for position in cells if found[position] or position in eligible]
@@ -127,10 +127,10 @@ def _header_order(header: str) -> float:
     return len(_CLASS_HEADERS) + (not is_name)
 
 
-def _is_text(values: Collection[str]) -> bool:
-    # A stray word among numbers does not make names of them. `747-400` and `190 kg` are quantities too.
+def is_text(values: Collection[str]) -> bool:
+    """Tell a column of words. A stray one among numbers does not make it so."""
     sample = sorted(values)[:: len(values) // 200 + 1]
-    return sum(read_quantity(cell, decimal=".") is None for cell in sample) >= len(sample) / 2
+    return sum(read_quantity(cell, decimal=".") is None for cell in sample) >= max(len(sample) / 2, 1)
 
 
 def _is_id_or_path(header: str, values: Collection[str]) -> bool:

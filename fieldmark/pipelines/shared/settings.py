@@ -61,6 +61,7 @@ class QuerySettings(TypedDict, total=False):
 
 class KnowledgeSettings(TypedDict, total=False):
     unmatched: Literal["stop", "keep"]
+    class_folders: Literal["auto", "innermost", "joined", "1", "2", "3", "4", "5", "6", "7"]
     depth: int
     hub_size: int
     predicates: str | Sequence[str]

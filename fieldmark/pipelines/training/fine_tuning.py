@@ -45,7 +45,8 @@ def training_photos(photos: LabelledPhotos, training: PhotoSet, recipe: Recipe) 
 
 def run_identity(builder: HeadBuilder, photos: LabelledPhotos, known: Embeddings) -> dict[str, object]:
     """Give all that a resumed run must share with the one that it carries on."""
-    return {key: value for key, value in flattened(builder.recipe).items() if key not in FREE_ON_RESUME} | {
+    free = (*FREE_ON_RESUME, "class_folders")  # The labels that it gave are among the photos.
+    return {key: value for key, value in flattened(builder.recipe).items() if key not in free} | {
         "backbone_weights": Path(builder.recipe.encoder.backbone_weights).name,
         "seed": builder.seed,
         "photos": digest(photos.contents, _labelling(photos.samples)),

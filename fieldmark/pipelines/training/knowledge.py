@@ -10,8 +10,9 @@ from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import flattened, override, setting_key
 from fieldmark.data.classes.names import Names, misspelt_pairs, unmatched_error
 from fieldmark.data.photos.datasets import Dataset, read_classes
+from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.pipelines.build_embeddings import BuildReport, EmbeddingRecipe
-from fieldmark.vision.recipe import Recipe, read_recipe
+from fieldmark.vision.recipe import DataSettings, Recipe, read_recipe
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ def read_settings(
     return model, replace(chosen.embeddings, unmatched=model.data.unmatched)
 
 
-def further_classes(dataset: Dataset, lists: Sequence[Path], names: Names, *, keep_unmatched: bool) -> list[str]:
+def further_classes(dataset: Dataset, lists: Sequence[Path], names: Names, settings: DataSettings) -> list[str]:
     """Give the listed classes that the photos lack."""
-    listed = read_classes(lists, names, dataset.classes)
+    listed = read_classes(lists, names, ClassFolders(settings.class_folders, dataset.classes))
     matches = names.match(listed, dataset.classes)
     further = [name for name in listed if name not in matches]
     unlisted = sorted(set(dataset.classes) - set(matches.values()))
-    if not keep_unmatched and (pairs := misspelt_pairs(unlisted, further)):
+    if settings.unmatched == "stop" and (pairs := misspelt_pairs(unlisted, further)):
         raise unmatched_error(f"--classes has names that nearly match classes of {dataset.path}.", pairs)
     return further
 

@@ -1,0 +1,47 @@
+"""The ranks that come with the photos, as facts and as one more space."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.facts import Fact
+from fieldmark.data.classes.ranks import Ranks
+from fieldmark.kg.fact_matrix import FactColumns
+from fieldmark.kg.spaces import place_classes
+
+SPACE = "hierarchy"
+
+
+def with_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
+    """Add the ranks that the knowledge lacks. Their space needs no training: it has a column for each group."""
+    stated = {fact.relation for facts in embeddings.facts.values() for fact in facts}
+    useful = {rank: of for rank, of in ranks.items() if rank not in stated and 1 < len(set(of.values())) < len(of)}
+    facts = _facts(embeddings, useful)
+    if not any(facts):
+        return embeddings
+    spaces = place_classes(facts, {SPACE: FactColumns.of(facts).to_arrays()})
+    return replace(embeddings, spaces=embeddings.spaces | spaces, facts=_joined(embeddings, facts))
+
+
+def place_in_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
+    """Put added classes in the groups of a model's hierarchy, if it has one."""
+    if (old := embeddings.spaces.get(SPACE)) is None:
+        return embeddings
+    learned = {statement[0] for statement in FactColumns.from_arrays(old.placement).statements}
+    facts = _facts(embeddings, {rank: of for rank, of in ranks.items() if rank in learned})
+    facts = [[] if is_placed else stated for is_placed, stated in zip(old.covered, facts, strict=True)]
+    new = place_classes(facts, {SPACE: old.placement})[SPACE]
+    space = replace(
+        old, vectors=np.where(old.covered[:, None], old.vectors, new.vectors), covered=old.covered | new.covered
+    )
+    return replace(embeddings, spaces=embeddings.spaces | {SPACE: space}, facts=_joined(embeddings, facts))
+
+
+def _facts(embeddings: Embeddings, ranks: Ranks) -> list[list[Fact]]:
+    return [[Fact(rank, of[name]) for rank, of in ranks.items() if name in of] for name in embeddings.classes]
+
+
+def _joined(embeddings: Embeddings, facts: list[list[Fact]]) -> dict[str, list[Fact]]:
+    pairs = zip(embeddings.classes, facts, strict=True)
+    return embeddings.facts | {name: [*embeddings.facts.get(name, []), *more] for name, more in pairs if more}
