@@ -33,6 +33,7 @@ _PATH_HEADERS = (
 )
 _SPLIT_HEADERS = ("set", "data set", "dataset", "subset", "partition", "group")
 _GROUP_HEADERS = ("group", "burst", "sequence", "seq", "observation")
+_ENDING = re.compile(r"^(.*(?:path|name))s$|^(burst|seq|sequence|observation) id$")
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,7 @@ def read_detections(path: Path) -> tuple[list[Path], list[Region | None]]:
 
 def _positions(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """Find the columns that have these headers, in their order. `Filepaths` and `sequence_id` count too."""
-    keys = [
-        re.sub(r"^(.*(?:path|name))s$|^(burst|seq|sequence|observation) id$", r"\1\2", header_key(c)) for c in header
-    ]
+    keys = [_ENDING.sub(r"\1\2", header_key(cell)) for cell in header]
     return [keys.index(key) for key in wanted if key in keys]
 
 

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.facts import Fact
 from fieldmark.data.classes.ranks import Ranks
@@ -32,9 +30,7 @@ def place_in_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
     facts = _facts(embeddings, {rank: of for rank, of in ranks.items() if rank in learned})
     facts = [[] if is_placed else stated for is_placed, stated in zip(old.covered, facts, strict=True)]
     new = place_classes(facts, {SPACE: old.placement})[SPACE]
-    space = replace(
-        old, vectors=np.where(old.covered[:, None], old.vectors, new.vectors), covered=old.covered | new.covered
-    )
+    space = replace(old, vectors=old.vectors + new.vectors, covered=old.covered | new.covered)
     return replace(embeddings, spaces=embeddings.spaces | {SPACE: space}, facts=_joined(embeddings, facts))
 
 

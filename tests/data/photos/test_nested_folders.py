@@ -54,6 +54,12 @@ def test_folders_that_only_file_a_classs_photos(read, inner):
     assert (dataset.classes, dataset.ranks, len(dataset.samples)) == (["Smew", "Teal"], {}, 2 * len(inner))
 
 
+@pytest.mark.parametrize("moved", ["Yew", "Conifer/Taxus/Yew"])
+def test_another_split_may_file_a_class_higher_or_lower(read, moved):
+    dataset = read([*(f"train/{folder}" for folder in FOREST), f"test/{moved}"])
+    assert (len(dataset.classes), dataset.samples[-1].label, dataset.ranks["level2"]["Yew"]) == (12, "Yew", "Yew")
+
+
 def test_dates_below_a_hierarchy(read):
     assert len(read(f"{folder}/{year}" for folder in FOREST for year in (2020, 2021)).classes) == len(FOREST)
 
