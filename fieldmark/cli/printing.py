@@ -86,6 +86,8 @@ def _knowledge(report: "BuildReport") -> None:
     embeddings = report.embeddings
     for source in report.sources:
         say(f"{source.path} ({source.kind}): covers {len(source.covered)} of {count(len(embeddings.classes), 'class')}")
+        if source.class_column:
+            say(f"  Classes from {source.class_column}")
         if source.missing:
             is_fewer = len(source.covered) < len(source.missing)
             say("  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing)))

@@ -2,18 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from fieldmark.data.tables.quantities import is_known_unit, read_quantity
 from fieldmark.kg.graph import CLASS_MARK
-from fieldmark.kg.tables.attributes import AttributeTable, Cell, read_cells
+from fieldmark.kg.tables.attributes import AttributeTable, TableCells
+from fieldmark.kg.tables.class_rows import Cell
 from fieldmark.kg.tables.columns import Column
 from fieldmark.kg.triples import Triple
 
 
-def split_off_numbers(
-    triples: Sequence[Triple], *, known: Sequence[Column], where: Path
-) -> tuple[AttributeTable, list[Triple]]:
+def split_off_numbers(triples: Sequence[Triple], *, known: Sequence[Column]) -> tuple[AttributeTable, list[Triple]]:
     """Give the measurements by class key, and the other triples. As entities, 34 and 35 would be unrelated."""
     heads = {triple.head for triple in triples}
     about_classes = defaultdict(list)
@@ -32,5 +30,5 @@ def split_off_numbers(
         for triple in group
     ]
     cells = [Cell(0, triple.head.removeprefix(CLASS_MARK), triple.relation, triple.tail) for triple in numeric]
-    taken = set(numeric)
-    return read_cells(cells, known=known, where=where), [triple for triple in triples if triple not in taken]
+    measured, taken = TableCells(cells, known=known).read(), set(numeric)
+    return measured, [triple for triple in triples if triple not in taken]

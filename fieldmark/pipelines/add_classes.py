@@ -1,5 +1,6 @@
 """`add-classes`: a copy of a model with more classes, from knowledge, photos or both."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +14,13 @@ from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.names_review import NamesReview, other_names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output
 from fieldmark.data.photos.datasets import Dataset, read_classes, read_dataset
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.data.photos.nesting import ClassFolders
-from fieldmark.pipelines.knowledge.name_checks import check_leftovers
+from fieldmark.pipelines.knowledge.name_checks import pair_leftovers
 from fieldmark.pipelines.knowledge.options import KnowledgeOptions, Paths, SourceArguments, as_paths
 from fieldmark.pipelines.knowledge.placement import place_knowledge
 from fieldmark.pipelines.knowledge.reading import read_knowledge
@@ -73,18 +75,22 @@ def add_classes(
     classifier = load(model, device=device)
     old, matcher = classifier.model, classifier.names(names)
     class_folders = ClassFolders(chosen.class_folders, old.classes)
-    dataset = _read_photos(photos, matcher, class_folders)
+    review, stop = NamesReview(matcher, out), chosen.unmatched == "stop"
+    dataset = read_dataset(photos, matcher, class_folders) if photos else Dataset(Path(), [], [])
+    wanted = read_classes(as_paths(classes), matcher, class_folders) if options.has_sources else []
+    spelling = _as_in_model([*dataset.classes, *wanted], old.embeddings, review)
+    dataset, wanted = dataset.respelt(spelling), [spelling.get(name, name) for name in wanted]
     embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
-    listed = [set(dataset.classes)]
     if options.has_sources:
-        wanted = read_classes(as_paths(classes), matcher, class_folders)
-        knowledge = read_knowledge(options, matcher, wanted, known=embeddings, fallback=dataset.classes)
-        embeddings = place_knowledge(embeddings, knowledge, matcher)
-        listed += [set(source.covered) for source in knowledge.sources]
-    if chosen.unmatched == "stop":
-        check_leftovers(old.classes, dataset.classes, embeddings, listed)
+        knowledge = read_knowledge(options, matcher, wanted, known=embeddings, fallback=dataset.classes, review=review)
+        embeddings, review = place_knowledge(embeddings, knowledge, matcher), knowledge.review
+        pair_leftovers(embeddings, old.classes, dataset.classes, review)
+    review.conclude(stop=stop)
+    review.tell()
     embeddings = place_in_hierarchy(embeddings, dataset.ranks)
-    embeddings = replace(embeddings, record=embeddings.record | {"aliases": dict(matcher.aliases)})
+    embeddings = replace(
+        embeddings, record=embeddings.record | {"aliases": dict(review.learnt(embeddings.classes).aliases)}
+    )
 
     found = LabelledPhotos.read(dataset.for_training(), crop_to_box=classifier.crop_to_box)
     already_fitted = _already_fitted(old, found)
@@ -107,11 +113,12 @@ def add_classes(
     return report
 
 
-def _read_photos(photos: PathLike | None, names: Names, class_folders: ClassFolders) -> Dataset:
-    if photos is None:
-        return Dataset(Path(), [], [])
-    dataset = read_dataset(photos, names, class_folders)
-    return dataset.respelt(names.match(dataset.classes, class_folders.known))
+def _as_in_model(given: Sequence[str], model: Embeddings, review: NamesReview) -> dict[str, str]:
+    """Give the model's spelling of those names that mean one of its classes."""
+    distinct = {review.names.key(name): name for name in reversed(given)}
+    found = review.pair("the model", dict.fromkeys(distinct.values(), ()), other_names(model, review.names))
+    by_key = {review.names.key(name): own for own, name in found.items()}
+    return {name: by_key[review.names.key(name)] for name in given if review.names.key(name) in by_key}
 
 
 def _already_fitted(model: Model, photos: LabelledPhotos) -> dict[str, str | None]:

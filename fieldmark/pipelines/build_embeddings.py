@@ -27,7 +27,7 @@ from fieldmark.pipelines.shared.settings import BuildSettings
 from fieldmark.text import spaces as text_spaces
 
 # Raise this when a change makes the same inputs give other vectors.
-_METHOD_VERSION = 2
+_METHOD_VERSION = 3
 _TRIPLES_FOR_A_GPU = 1_000_000
 
 
@@ -50,7 +50,7 @@ class BuildReport:
     sources: list[Source]
     stages: dict[str, float | None]  # Seconds of training, or None for a stage that came from the cache.
     link_prediction: dict[str, Any] | None
-    matches: Path | None  # The table of the classes' titles and IRIs, if a service was asked.
+    matches: Path | None  # The names table, if there was anything to check in it.
 
 
 def build_embeddings(
@@ -94,12 +94,14 @@ def embed_knowledge(
             "There is no knowledge to embed. Pass --attributes, --triples, --sparql, --articles, --wikipedia or "
             "--class-vectors."
         )
-    if (corpus or vectors) and (not (options.articles or options.wikipedia) or (corpus and vectors)):
-        raise InputError("Word2Vec starts from --corpus or from --vectors, and then needs articles to fine-tune on.")
+    if corpus and vectors:
+        raise InputError("Word2Vec starts from --corpus or from --vectors. Pass only one of them.")
     if taken := set(options.class_vectors or {}) & {*graph_spaces.SPACES, *text_spaces.SPACES}:
         raise InputError(f"--class-vectors: '{taken.pop()}' is the name of a built-in space. Choose another.")
     start_files = [file for path in as_paths(corpus or vectors) for file in _files(existing(path))]
     knowledge = read_knowledge(options, matcher, classes)
+    if start_files and not knowledge.articles:
+        raise InputError("Word2Vec starts from --corpus or from --vectors, and then needs articles to fine-tune on.")
 
     stages = _Stages(chosen, {})
     parts = [stages.graph(knowledge, device), stages.text(knowledge, start_files, is_corpus=bool(corpus))]
@@ -116,11 +118,12 @@ def embed_knowledge(
         "word2vec_start": [path.name for path in as_paths(corpus or vectors)],
         "columns": [asdict(column) for source in knowledge.sources for column in source.columns.values()],
         "identifiers": {o: knowledge.classes[k] for o, k in knowledge.identifiers.items() if k in knowledge.classes},
-        "aliases": dict(matcher.aliases),
+        "aliases": dict(knowledge.review.learnt(list(rows)).aliases),
     }
     embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record)
-    matches = next((source.matches for source in knowledge.sources if source.matches), None)
-    return BuildReport(out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, matches)
+    return BuildReport(
+        out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, knowledge.review.table
+    )
 
 
 @dataclass

@@ -10,6 +10,7 @@ from fieldmark.data.base.files import PathLike
 from fieldmark.data.classes.class_lists import ClassList, read_class_list
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output, load_embeddings
 from fieldmark.data.photos.datasets import read_dataset
@@ -81,11 +82,8 @@ def train(
         tell_unused_rows(built)
     elif not embeddings:
         known = Embeddings([*dataset.classes, *more])
-    elif classes:
-        pictured = matcher.match(dataset.classes, known.classes).values()
-        listed = matcher.resolve(more, known.classes, where="--classes")
-        known = known.arranged({name: name for name in [*pictured, *listed]})
-    known = known.arranged(join_classes(dataset, known, matcher, keep_unmatched=keep_unmatched))
+    further = more if embeddings and classes else None
+    known, matcher = join_classes(dataset, known, NamesReview(matcher, out), further, keep_unmatched=keep_unmatched)
     known = choose_spaces(with_hierarchy(known, dataset.ranks), spaces, chosen)
     withheld = matcher.resolve(read_class_list(unseen or [], known.classes, matcher), known.classes, where=unseen)
     samples = choose_samples(dataset, set(withheld), shots, seed)

@@ -45,6 +45,12 @@ def listing(items: Iterable[object], *, most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def line_by_line(items: Iterable[str], *, most: int = 30) -> str:
+    """Put items on indented lines after a message, counting those past the first `most`."""
+    lines = list(items)
+    return "".join(f"\n  {line}" for line in lines[:most] + [f"and {len(lines) - most} more"] * (len(lines) > most))
+
+
 def choose_from(given: str, choices: Iterable[str]) -> str:
     """Write the sentence that follows "unknown X": the likely intention, or else the choices."""
     options = sorted(choices)

@@ -94,12 +94,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return read_encoded(path)[0]
+
+
+def read_encoded(path: Path) -> tuple[str, bool]:
+    """Give a file's text, and whether it was in Unicode. Any other file is taken for Windows-1252."""
     from bs4 import UnicodeDammit  # Slow to import, and a plain query reads no text.
 
-    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path}: is not a text file. Save it as plain text in UTF-8.")
-    return text
+    return text, (decoded.original_encoding or "utf").startswith("utf")
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

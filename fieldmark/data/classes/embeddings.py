@@ -13,7 +13,7 @@ from fieldmark.data.base.errors import InputError, choose_from
 from fieldmark.data.base.tensor_file import FileFormat
 from fieldmark.data.classes.facts import Fact
 
-FORMAT = FileFormat("fieldmark-embeddings", version=1, made_by="build-embeddings")
+FORMAT = FileFormat("fieldmark-embeddings", version=2, made_by="build-embeddings")
 
 
 @dataclass(frozen=True)

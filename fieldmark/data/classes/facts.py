@@ -9,7 +9,7 @@ class Fact(NamedTuple):
     """`relation` of the class is `value`, to the degree `strength`.
 
     A graded fact comes from a strength or a measurement. Its absence means "unknown", and a strength of 0
-    means "known to be false". A measurement is shared between typical sizes, so each of its facts also keeps the
+    means "known to be false". A measurement becomes facts such as "over 20 cm", so each of its facts also keeps the
     size as its source wrote it, for people to read.
     """
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from fieldmark.data.base.files import PathLike
 from fieldmark.data.tables.reader import Row, read_rows
 
 NAME_HEADERS = ("class", "class name", "species", "label", "name", "common name", "taxon", "scientific name")
+SOURCE_HEADER = "name in "  # Before a source's name, in the names table.
 SUMMARY_ROWS = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average"}
 
 _ASIDE = re.compile(r"(.* )?(notes?|comments?|remarks?)|id|no|index|#")
@@ -38,6 +39,12 @@ def name_key(name: str) -> str:
     text = re.sub("['’ʼ\u200b\ufeff]", "", unicodedata.normalize("NFKC", text.casefold()))
     spaced = "".join(" " if unicodedata.category(char)[0] == "P" and char != "#" else char for char in text)
     return " ".join(spaced.split()) or name.strip()
+
+
+def without_authority(name: str) -> str:
+    """Reduce `Noctua pronuba (Linnaeus, 1758)` to `Noctua pronuba`."""
+    bare = _WITH_AUTHORITY.fullmatch(name.replace("_", " "))
+    return bare[1] if bare else name
 
 
 def local_name(label: str) -> str:
@@ -69,31 +76,42 @@ class Names:
     aliases: Mapping[str, str] = field(default_factory=dict)
     others: Mapping[str, list[str]] = field(default_factory=dict)  # By class key, as the table spells them.
 
+    listed: Sequence[str] = ()  # The classes that have a row in the table.
+    settled: Mapping[str, set[str]] = field(default_factory=dict)  # By source: the classes that it is said to lack.
+
     @classmethod
     def read(cls, path: PathLike | None, record: Mapping[str, Any] | None = None) -> "Names":
         """Read rows of a class and its other names, titles or IRIs, and add those in a saved record of embeddings."""
-        rows = [row for row in class_first(read_rows(Path(path))) if row.filled > 1] if path else []
-        if path and not rows:
+        header, rows = _names_table(Path(path)) if path else ([], [])
+        sources = {n: key.removeprefix(SOURCE_HEADER) for n, key in enumerate(header) if key.startswith(SOURCE_HEADER)}
+        if path and not sources and all(row.filled < 2 for row in rows):
             raise InputError(f"{path}: found no other names. Write rows of: class,other name")
         aliases: dict[str, str] = {}
         others: dict[str, list[str]] = {}
+        settled: dict[str, set[str]] = {source: set() for source in sources.values()}
+        listed = []
         for row in rows:
-            keys = [name_key(local_name(cell)) for cell in row.cells if cell]
-            others.setdefault(keys[0], []).extend(filter(None, row.cells[1:]))
+            first, *rest = filter(None, row.cells)
+            if not (rest or sources):
+                continue
+            keys = [name_key(local_name(cell)) for cell in (first, *rest)]
+            listed.append(first)
+            others.setdefault(keys[0], []).extend(rest)
             for key in keys:
                 if aliases.setdefault(key, keys[0]) != keys[0]:
                     raise InputError(
                         f"{path}:{row.line}: '{key}' names both '{aliases[key]}' and '{keys[0]}'. "
                         "Keep it in one class's row."
                     )
-        return cls(aliases, others).over((record or {}).get("aliases", {}))
+            for position, source in sources.items():
+                if not row.cells[position]:
+                    settled[source].add(keys[0])
+        return cls(aliases, others, listed, settled).over((record or {}).get("aliases", {}))
 
     def over(self, earlier: Mapping[str, str]) -> "Names":
         """Add the aliases that were saved with embeddings or a model, joining groups that share a name."""
         renamed = {first: self.aliases[key] for key, first in earlier.items() if key in self.aliases}
-        return Names(
-            {key: renamed.get(first, first) for key, first in earlier.items()} | dict(self.aliases), self.others
-        )
+        return replace(self, aliases={key: renamed.get(f, f) for key, f in earlier.items()} | dict(self.aliases))
 
     def key(self, name: str) -> str:
         key = name_key(name)
@@ -126,8 +144,7 @@ class Names:
         return matches | {name: free[key] for key, name in left.items() if key in free}
 
     def _by_bare_key(self, names: list[str]) -> dict[str, str]:
-        found = [_WITH_AUTHORITY.fullmatch(name.replace("_", " ")) for name in names]
-        keys = [self.key(bare[1] if bare else name) for bare, name in zip(found, names, strict=True)]
+        keys = [self.key(without_authority(name)) for name in names]
         uses = Counter(keys)
         return {key: name for key, name in zip(keys, names, strict=True) if uses[key] == 1}
 
@@ -143,6 +160,23 @@ class Names:
                 "Correct the spelling, or pair the names in a table and pass it as --names."
             )
         return list(dict.fromkeys(matches[name] for name in given))
+
+
+def _names_table(path: Path) -> tuple[list[str], list[Row]]:
+    """Give the keys of the header, if there is one, and the rows, each with its class first and without notes."""
+    rows = read_rows(path)
+    for position, header in enumerate(rows[:10]):
+        keys = [name_key(cell) for cell in header.cells]
+        if found := next((name for name in NAME_HEADERS if name in keys), None):
+            kept = [n for n, key in enumerate(keys) if key.startswith(SOURCE_HEADER) or not _ASIDE.fullmatch(key)]
+            order = sorted(kept, key=lambda n: n != keys.index(found))
+            body = [
+                Row(row.line, [(row.cells + [""] * len(keys))[n] for n in order] + row.cells[len(keys) :])
+                for row in rows[position + 1 :]
+                if row.cells != header.cells
+            ]
+            return [keys[n] for n in order], [row for row in body if row.filled]
+    return [], rows
 
 
 def near_pairs(left: Iterable[str], right: Iterable[str], *, cutoff: float = 0.9) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Ranks: facts such as family, which sort the classes into groups."""
 
+import re
 from collections import defaultdict
 from string import digits
 
@@ -7,6 +8,8 @@ from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.facts import value_key
 
 _RANK_NAMES = {"phylum", "class", "order", "family", "subfamily", "tribe", "genus", "make", "manufacturer"}
+# These name a rank wherever they stand in a header, as in `MSW05_Order` and `Coarse Class Name`.
+_RANK_WORDS = re.compile(r"\b(phylum|order|(sub)?family|genus|coarse|parent|super(class|category))\d*\b")
 _FOLDER_RANK = "level"
 
 Ranks = dict[str, dict[str, str]]  # Each class's group, by rank.
@@ -44,6 +47,7 @@ def hierarchy(embeddings: Embeddings) -> dict[str, dict[str, str]]:
         rank: of
         for rank, of in useful.items()
         if rank.rstrip(digits) in (*_RANK_NAMES, _FOLDER_RANK)
+        or _RANK_WORDS.search(rank)
         or any(lies_within(of, other) or lies_within(other, of) for other in useful.values())
     }
     return dict(sorted(ranks.items(), key=lambda item: len(set(item[1].values()))))

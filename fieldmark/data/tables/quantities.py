@@ -11,12 +11,18 @@ _LENGTHS = {"µm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "in
 _MASSES = {"mg": 1, "g": 1e3, "kg": 1e6, "t": 1e9, "oz": 28349.523125, "lb": 453592.37, "lbs": 453592.37}
 _VOLUMES = {"ml": 1, "cc": 1, "l": 1e3}
 _POWERS = {"w": 1, "kw": 1e3, "hp": 745.69987}
+_LENGTHS |= dict.fromkeys(("metre", "metres", "meter", "meters"), 1e3) | {"feet": 304.8}
+_MASSES |= {"gram": 1e3, "grams": 1e3, "tonne": 1e9, "tonnes": 1e9, "pounds": 453592.37, "µg": 1e-3}
 _DIMENSIONS = (_LENGTHS, _MASSES, _VOLUMES, _POWERS)
 
 _NUMBER = r"[-+−]?(?:\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+)(?:e[-+]?\d{1,3})?"
 _UNIT = r"%|[$€£¥]|°?[^\W\d_]{1,8}(?:/[^\W\d_]{1,3})?"
 _QUANTITY = re.compile(
     rf"(?:[~≈<>≤≥$€£¥]|about|up to|ca?\.)? ?({_NUMBER}) ?({_UNIT})??(?: ?(?:[-–—]|to) ?({_NUMBER}) ?({_UNIT})?)?"
+)
+# What follows a mean: its error, its range or its sample size. The mean stands for the class.
+_SPREAD = re.compile(
+    rf" ?(?:(?:±|\+/?-) ?{_NUMBER}|\((?:±|(?:n|sd|se) ?=?)? ?{_NUMBER}(?: ?[-–—] ?{_NUMBER})?\)|[*†]+$)"
 )
 _LONGEST_QUANTITY = 60
 
@@ -39,7 +45,7 @@ def decimal_mark(cells: Iterable[str], *, otherwise: str) -> str:
 
 
 def read_quantity(cell: str, *, decimal: str) -> Quantity | None:
-    """Read `45%`, `1,5 kg` or `30–40 cm`."""
+    """Read `45%`, `1,5 kg`, `30–40 cm` or `60 ± 3`."""
     found = _match(cell)
     if found is None:
         return None
@@ -66,8 +72,10 @@ def is_known_unit(word: str) -> bool:
 
 
 def _match(cell: str) -> re.Match[str] | None:
+    if len(cell) > _LONGEST_QUANTITY:
+        return None
     text = unicodedata.normalize("NFKC", cell).lower().replace("μ", "µ")
-    return _QUANTITY.fullmatch(text) if len(text) <= _LONGEST_QUANTITY else None
+    return _QUANTITY.fullmatch(text) or _QUANTITY.fullmatch(_SPREAD.sub("", text))
 
 
 def _certain_mark(number: str) -> str | None:

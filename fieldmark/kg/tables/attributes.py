@@ -1,182 +1,158 @@
-"""Attribute tables, wide or long, read into each class's facts."""
+"""The cells of attribute tables, read into each class's facts and articles."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from statistics import fmean
 
-from fieldmark.data.base.errors import InputError, listing
-from fieldmark.data.base.progress import log
 from fieldmark.data.classes.facts import Fact
-from fieldmark.data.classes.names import NAME_HEADERS, SUMMARY_ROWS, Names, name_key
-from fieldmark.data.photos.cub import cub_attributes, find_cub
-from fieldmark.data.tables.quantities import decimal_mark, read_quantity
-from fieldmark.data.tables.reader import Row, Table, read_table
-from fieldmark.kg.tables.cells import is_unknown
-from fieldmark.kg.tables.column_kinds import Header, infer_columns
-from fieldmark.kg.tables.columns import Column
+from fieldmark.data.tables.quantities import convert, decimal_mark, read_quantity
+from fieldmark.kg.tables.cells import is_blank, is_error, is_unknown
+from fieldmark.kg.tables.class_rows import Cell
+from fieldmark.kg.tables.column_kinds import infer_columns, missing_codes
+from fieldmark.kg.tables.columns import Column, Kind, relation_name
+from fieldmark.kg.tables.headers import Header
 
-_ATTRIBUTE_HEADERS = {"attribute", "trait", "property", "feature", "relation", "variable", "character"}
-_VALUE_HEADERS = {"value", "strength", "score", "state"}
-
-
-@dataclass(frozen=True)
-class Cell:
-    line: int
-    row: str
-    column: str
-    text: str
+_MOST_VALUES_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class AttributeTable:
     facts: dict[str, list[Fact]]  # By the name in the row.
+    articles: dict[str, str]
     columns: dict[str, Column]  # By header.
-    identifiers: dict[str, list[str]]  # By the name in the row: its scientific name, for one.
+    spoilt: list[tuple[Cell, str]]  # Cells that count as unknown, each with the end of a sentence on why.
 
 
-def read_attributes(
-    path: Path, names: Names, *, classes: Sequence[str] = (), known: Sequence[Column] = ()
-) -> AttributeTable:
-    """Read a table, or a CUB folder.
+class TableCells:
+    """A table's cells, with the reading that they suggest for each column."""
 
-    Args:
-        classes: the classes that are wanted, if known, which helps to find the column that names them.
-        known: readings from an earlier table, which columns of the same name keep.
-    """
-    if path.is_dir():
-        root = find_cub(path)
-        if root is None:
-            raise InputError(f"{path}: is a folder, but not CUB's. Pass a CSV, TSV or xlsx file as --attributes.")
-        table = cub_attributes(root)
-    else:
-        table = read_table(path)
-    cells = _cells(table, names, classes)
-    if not cells:
-        raise InputError(f"{path}: names classes but says nothing about them. Fill in its other columns.")
-    return read_cells(cells, known=known, where=table.path, usual_decimal=table.usual_decimal)
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        *,
+        known: Sequence[Column] = (),
+        usual_decimal: str = ".",
+        fixed: Mapping[str, Kind] | None = None,
+        picked: Collection[str] = (),
+    ) -> None:
+        """Decide how to read the columns.
 
+        Args:
+            known: readings from a model's tables, which columns of the same name keep.
+            fixed: the kinds of columns that are not to be read, by header.
+            picked: the headers of columns that are to be read, whatever they look like.
+        """
+        earlier, fixed = {column.key: column for column in known if column.kind != "empty"}, fixed or {}
+        self._headers = {text: _header(text, earlier) for text in dict.fromkeys(cell.column for cell in cells)}
+        self._units = {text: header.unit for text, header in self._headers.items()}
+        # A model that has learned from a column needs it of its new classes too.
+        fixed = {t: kind for t, kind in fixed.items() if kind == "unwanted" or not self._is_in(t, earlier)}
+        self._cells = [cell for cell in cells if cell.column not in fixed]
+        stated = dict.fromkeys(c[1:] for c in self._cells if not (is_unknown(c.text) or is_error(c.text)))
+        texts: dict[Header, list[str]] = {header: [] for text, header in self._headers.items() if text not in fixed}
+        for _, column, text in stated:
+            texts[self._headers[column]].append(text)
+        self._decimal = decimal_mark((text for *_, text in stated), otherwise=usual_decimal)
+        self._codes = {header: missing_codes(header, column, self._decimal) for header, column in texts.items()}
+        inferred = infer_columns(
+            {header: [text for text in column if text not in self._codes[header]] for header, column in texts.items()},
+            rows=len({cell.row for cell in cells}),
+            decimal=self._decimal,
+            picked=[header for text, header in self._headers.items() if text in picked],
+        )
+        self.columns = {
+            text: Column(header.relation, fixed[text], header.value)
+            if text in fixed
+            else _keeping(earlier, header, inferred[header])
+            for text, header in self._headers.items()
+        }
 
-def read_cells(
-    cells: Sequence[Cell], *, known: Sequence[Column], where: Path, usual_decimal: str = "."
-) -> AttributeTable:
-    headers = {text: Header.parse(text) for text in dict.fromkeys(cell.column for cell in cells)}
-    cells = [cell for cell in cells if not is_unknown(cell.text)]
-    texts: dict[Header, list[str]] = {header: [] for header in headers.values()}
-    for cell in cells:
-        texts[headers[cell.column]].append(cell.text)
-    decimal = decimal_mark((cell.text for cell in cells), otherwise=usual_decimal)
-    readings = _keep_known(infer_columns(texts, decimal=decimal), {column.key: column for column in known})
+    def read(self) -> AttributeTable:
+        said: dict[str, dict[str, list[tuple[Cell, list[Fact]]]]] = defaultdict(lambda: defaultdict(list))
+        prose: dict[str, dict[str, None]] = defaultdict(dict)
+        stated: dict[tuple[str, str], list[Fact]] = {}
+        spoilt = []
+        for cell in self._cells:
+            column = self.columns[cell.column]
+            if is_unknown(cell.text) and not (column.kind == "ticks" and is_blank(cell.text)):
+                continue
+            try:
+                if cell[2:] not in stated:
+                    stated[cell.column, cell.text] = self._facts(cell, column)
+            except ValueError as error:
+                spoilt.append((cell, str(error)))
+                continue
+            said[cell.row][cell.column].append((cell, stated[cell.column, cell.text]))
+            if column.kind == "articles":
+                prose[cell.row][cell.text] = None
+        facts = {name: [f for each in row.values() for f in self._combined(each)] for name, row in said.items()}
+        return AttributeTable(facts, {name: "\n".join(texts) for name, texts in prose.items()}, self.columns, spoilt)
 
-    facts: dict[str, list[Fact]] = {}
-    identifiers: dict[str, list[str]] = {}
-    stated: dict[tuple[str, str], list[Fact]] = {}
-    first_cell: dict[tuple[str, Header], Cell] = {}
-    for cell in cells:
-        header = headers[cell.column]
-        column = readings[header]
-        try:
-            if (cell.column, cell.text) not in stated:
-                stated[cell.column, cell.text] = column.facts(cell.text, decimal=decimal, header_unit=header.unit)
-        except ValueError as error:
-            raise InputError(
-                f"{where}:{cell.line}: '{cell.text}' under '{cell.column}' {error}. Correct it, or leave it empty."
-            ) from None
-        new = stated[cell.column, cell.text]
-        first = first_cell.setdefault((cell.row, header), cell)
-        is_single = column.kind in ("strengths", "measurements") and first is not cell
-        if is_single and [f.strength for f in stated[first.column, first.text]] != [f.strength for f in new]:
-            raise InputError(
-                f"{where}:{cell.line}: '{cell.row}' has '{cell.text}' under '{cell.column}', but "
-                f"'{first.text}' on line {first.line}. Keep one of them."
-            )
-        facts.setdefault(cell.row, []).extend(new)
-        if column.kind == "identifiers" or column.relation.endswith("name"):
-            identifiers.setdefault(cell.row, []).append(cell.text)
-    return AttributeTable(facts, {text: readings[header] for text, header in headers.items()}, identifiers)
+    def rescale(self, text: str, column: Column) -> None:
+        """Read a measurement on another scale. Its bare numbers stay in the unit that they were in."""
+        self._units[text] = self.columns[text].unit
+        self.columns[text] = column
 
+    def _is_in(self, text: str, earlier: Mapping[tuple[str, str], Column]) -> bool:
+        header = self._headers.get(text)
+        return bool(header and (column := earlier.get((header.relation, header.value))) and column.kind == "categories")
 
-def _keep_known(inferred: dict[Header, Column], known: Mapping[tuple[str, str], Column]) -> dict[Header, Column]:
-    readings = {}
-    for header, column in inferred.items():
-        earlier = known.get(column.key)
-        if earlier is None or earlier.kind == "empty":
-            readings[header] = column
-        elif earlier.kind == column.kind == "strengths" and (header.value or column.full > earlier.full):
-            readings[header] = replace(earlier, full=column.full)  # Each table may use its own scale.
-        else:
-            readings[header] = earlier
-    return readings
+    def _facts(self, cell: Cell, column: Column) -> list[Fact]:
+        header = self._headers[cell.column]
+        if not column.is_read:
+            return []
+        if is_error(cell.text):
+            raise ValueError("is a spreadsheet's error")
+        if cell.text in self._codes[header]:
+            raise ValueError("looks like a code for a missing value")
+        return column.facts(cell.text, decimal=self._decimal, header_unit=self._units[cell.column])
 
-
-def _cells(table: Table, names: Names, classes: Sequence[str]) -> list[Cell]:
-    keys = [name_key(cell) for cell in table.header]
-    if all(read_quantity(cell, decimal=".") for cell in table.header[1:]):
-        raise InputError(f"{table.path}: its first row holds numbers. Add a header that names each column.")
-    attribute = next((index for index, key in enumerate(keys) if key in _ATTRIBUTE_HEADERS), None)
-    value = next((index for index, key in enumerate(keys) if key in _VALUE_HEADERS), None)
-    is_long = attribute is not None and value is not None
-    others = [index for index in range(len(keys)) if not (is_long and index in (attribute, value))]
-    if not others:
-        raise InputError(f"{table.path}: has no column of classes. Its header is: {listing(table.header)}.")
-    naming = _naming_column(table, others, names, classes, repeats=is_long)
-    rows = _class_rows(table, naming)
-    if attribute is not None and value is not None:
-        spelling: dict[str, str] = {}
-        unit = keys.index("unit") if "unit" in keys else None
+    def _combined(self, said: list[tuple[Cell, list[Fact]]]) -> list[Fact]:
+        """Join a class's rows, such as those of its sexes: graded facts at their mean, and every category."""
+        if len(said) == 1:
+            return said[0][1]
+        alike = defaultdict(list)
+        for fact in (fact for _, facts in said for fact in facts):
+            alike[fact.value].append(fact)
+        sizes = {
+            facts[0].as_written: sum(fact.strength for fact in facts if fact.value.startswith("over"))
+            for _, facts in said
+            if facts and facts[0].as_written
+        }
+        ordered = sorted(sizes, key=lambda text: (sizes[text], (read_quantity(text, decimal=self._decimal) or (0,))[0]))
+        written = " or ".join(ordered) if len(ordered) <= _MOST_VALUES_SHOWN else f"{ordered[0]} to {ordered[-1]}"
         return [
-            Cell(
-                row.line,
-                spelling.setdefault(names.key(row.cells[naming]), row.cells[naming]),
-                row.cells[attribute],
-                f"{row.cells[value]} {row.cells[unit]}".strip() if unit and row.cells[value] else row.cells[value],
-            )
-            for row in rows
+            same[0]._replace(strength=round(fmean(fact.strength for fact in same), 6), as_written=written)
+            for same in alike.values()
         ]
-    names.index((row.cells[naming] for row in rows), where=table.path)
-    first_rows: dict[str, Row] = {}
-    for row in rows:
-        first = first_rows.setdefault(row.cells[naming], row)
-        if first.cells != row.cells:
-            raise InputError(
-                f"{table.path}:{row.line}: '{row.cells[naming]}' has a different row on line {first.line}. "
-                "Keep one row per class, or use the columns class, attribute, value."
-            )
-    return [
-        Cell(row.line, name, header, text)
-        for name, row in first_rows.items()
-        for index, (header, text) in enumerate(zip(table.header, row.cells, strict=True))
-        if index != naming
-    ]
 
 
-def _naming_column(table: Table, candidates: list[int], names: Names, classes: Sequence[str], *, repeats: bool) -> int:
-    """Find the column of class names. One headed `class` may instead be the rank that holds `Aves`."""
-    wanted = {names.key(name) for name in classes}
+def share_scales(tables: Iterable[TableCells]) -> None:
+    """Put a measurement that several tables give on one scale, so that their classes can be compared."""
+    found = defaultdict(list)
+    for table in tables:
+        for text, column in table.columns.items():
+            if column.kind == "measurements":
+                found[column.relation].append((table, text, column))
+    for uses in found.values():
+        first = uses[0][2]
+        if any(column != first for *_, column in uses):
+            with suppress(ValueError):  # Units that do not convert are not of one measurement.
+                sizes = [convert(knot, column.unit, first.unit) for *_, column in uses for knot in column.knots]
+                for table, text, _ in uses:
+                    table.rescale(text, Column.of_sizes(first.relation, first.unit, sizes))
 
-    def rank(index: int) -> tuple[int, bool, int, bool]:
-        cells, header = [cell for cell in table.column(index) if cell], name_key(table.header[index])
-        is_text = any(read_quantity(cell, decimal=".") is None for cell in cells)
-        is_named = header in NAME_HEADERS
-        matches = len(wanted & {names.key(cell) for cell in cells}) if is_text or is_named else 0
-        is_distinct = repeats or len(set(cells)) > len(table.rows) / 2
-        priority = len(NAME_HEADERS) - NAME_HEADERS.index(header) if is_named else 0
-        return matches, is_named and is_distinct, priority, is_text and is_distinct
 
-    return max(candidates, key=rank)
+def _header(text: str, earlier: Mapping[tuple[str, str], Column]) -> Header:
+    header, whole = Header.parse(text), Header(relation_name(text))
+    # An older model may know the column by a header whose unit or type was not taken off then.
+    return whole if (whole.relation, "") in earlier and (header.relation, header.value) not in earlier else header
 
 
-def _class_rows(table: Table, naming: int) -> list[Row]:
-    rows, skipped = [], []
-    for row in table.rows:
-        first = next(cell for cell in row.cells if cell)
-        if row.filled == 1 or (name_key(first) in SUMMARY_ROWS and row.cells[naming] in ("", first)):
-            skipped.append(f"'{first}' (line {row.line})")
-        elif not row.cells[naming]:
-            raise InputError(
-                f"{table.path}:{row.line}: has no name under '{table.header[naming]}'. Add it, or delete the row."
-            )
-        else:
-            rows.append(row)
-    if skipped:
-        log.warning("%s: left out rows that describe no class: %s", table.path, listing(skipped))
-    return rows
+def _keeping(earlier: Mapping[tuple[str, str], Column], header: Header, column: Column) -> Column:
+    known = earlier.get(column.key, column)
+    if known.kind == column.kind == "strengths" and (header.value or column.full > known.full):
+        return replace(known, full=column.full)  # Each table may use its own scale.
+    return known

@@ -2,7 +2,13 @@
 
 import re
 
-_UNKNOWN = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "unknown"}
+_UNKNOWN = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "nd", "no data", "null", "unknown"}
+_MISSING_CODE = re.compile(r"[-−]9{3,}([.,][09]*)?")
+_SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|#+)|err:\d+|[-+]?inf")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = re.compile(
+    rf"(\d{{4}}-\d\d-\d\d|\d\d?([/.-])\d\d?\2\d\d(\d\d)?)([ t]\d\d?:.*)?|\d\d?-{_MONTH}(-\d+)?|{_MONTH}-\d\d"
+)
 _ANSWERS = {
     **dict.fromkeys(("yes", "y", "true", "x", "✓", "✔", "present"), 1.0),
     **dict.fromkeys(("no", "n", "false", "✗", "absent"), 0.0),
@@ -24,7 +30,21 @@ MONTHS = (
 
 
 def is_unknown(cell: str) -> bool:
-    return cell.casefold() in _UNKNOWN
+    return cell.casefold() in _UNKNOWN or bool(_MISSING_CODE.fullmatch(cell))
+
+
+def is_error(cell: str) -> bool:
+    return bool(_SPREADSHEET_ERROR.fullmatch(cell.casefold()))
+
+
+def is_date(cell: str) -> bool:
+    """Tell a date, which is also what a spreadsheet makes of a range such as `9-12`."""
+    return bool(_DATE.fullmatch(cell.casefold()))
+
+
+def is_blank(cell: str) -> bool:
+    """Tell a cell that was left alone. R writes one as `NA`."""
+    return cell in ("", "NA")
 
 
 def read_answer(cell: str) -> float | None:

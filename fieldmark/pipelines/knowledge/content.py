@@ -18,7 +18,8 @@ class SourceContent:
     path: str
     facts: dict[str, list[Fact]] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)  # How a table's facts were read.
-    identifiers: dict[str, list[str]] = field(default_factory=dict)  # A class's other names.
+    class_column: str = ""  # Where a table's names were read, in words.
+    keys: dict[str, str] | None = None  # Every name's class key, if the reader had to match them itself.
     triples: TripleFile | None = None
     articles: dict[str, str] = field(default_factory=dict)
     vectors: dict[str, np.ndarray] = field(default_factory=dict)

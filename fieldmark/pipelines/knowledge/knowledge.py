@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.facts import Fact
+from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.kg.graph import CLASS_MARK, Graph
 from fieldmark.kg.tables.columns import Column
 
@@ -22,6 +23,7 @@ class Source:
     matches: Path | None = None  # A service's table of the classes' titles and IRIs.
     columns: dict[str, Column] = field(default_factory=dict)
     triples: dict[str, int] = field(default_factory=dict)  # How many each class has, in a source of triples.
+    class_column: str = ""
 
     def summary(self) -> dict[str, object]:
         """Describe the source for the record, without the folders of the machine that read it."""
@@ -40,6 +42,7 @@ class Knowledge:
     class_vectors: dict[str, Embeddings]  # The user's own spaces, by name.
     sources: list[Source]
     identifiers: dict[str, str]  # A class's key, by the key of a name that some column gives it.
+    review: NamesReview
 
     def facts_by_class(self, others: Mapping[str, str]) -> dict[str, list[Fact]]:
         """Give the classes' facts as people should read them. `others` spells further classes by key."""

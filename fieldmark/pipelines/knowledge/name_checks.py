@@ -4,18 +4,24 @@ from collections.abc import Sequence
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.classes.embeddings import Embeddings
-from fieldmark.data.classes.names import misspelt_pairs, near_pairs, unmatched_error
+from fieldmark.data.classes.names import name_key, unmatched_error
+from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.pipelines.knowledge.knowledge import Source
 
 
-def check_spellings(sources: Sequence[Source], wanted: Sequence[str]) -> None:
-    """Stop where one class seems to go by two names. Two names in one list are two classes."""
-    lists = [set(wanted), *(set(source.names) for source in sources)]
+def check_names(sources: Sequence[Source], review: NamesReview, *, is_listed: bool, stop: bool) -> None:
+    """Write the names table, and stop at a doubt or at a source that has nothing to do with the classes."""
+    review.conclude(stop=stop, lists=[source.names for source in sources if not source.triples])
     for source in sources:
-        # A service's names have been matched already, and its doubts told.
-        if not source.matches and (pairs := misspelt_pairs(source.missing, source.names, lists)):
-            raise unmatched_error(f"{source.path}: lacks some classes, but has names that nearly match them.", pairs)
-    if not wanted:
+        if not source.covered:
+            table = f"Fill in {review.table}" if review.table else "Pair the names in a table"
+            raise InputError(
+                f"{source.path}: covers none of the classes. {_naming(source, source.names)}, while the "
+                f"classes are {listing(source.missing, most=3)}. {table} and pass it as --names."
+                + bool(source.class_column)
+                * " If another column has them, name it with --set class_column=HEADER."
+            )
+    if stop and not is_listed:
         _check_overlap(sources)
 
 
@@ -25,33 +31,23 @@ def _check_overlap(sources: Sequence[Source]) -> None:
         others = [other for other in sources if other is not source]
         if others and not any({*source.covered, *source.columns} & {*o.covered, *o.columns} for o in others):
             raise unmatched_error(
-                f"{source.path}: has no class in common with the other sources. It names "
-                f"{listing(source.covered, most=3)}, while they name {listing(source.missing, most=3)}.",
+                f"{source.path}: has no class in common with the other sources. "
+                f"{_naming(source, source.covered)}, while they name {listing(source.missing, most=3)}.",
                 [],
             )
 
 
-def check_coverage(sources: Sequence[Source]) -> None:
-    for source in sources:
-        if not source.covered:
-            raise InputError(
-                f"{source.path}: covers none of the classes. It names {listing(source.names, most=3)}, while the "
-                f"classes are {listing(source.missing, most=3)}. Pair the names in a table and pass it as --names."
-            )
+def _naming(source: Source, names: Sequence[str]) -> str:
+    where = f"In {source.class_column} it" if source.class_column else "It"
+    return f"{where} names {listing(names, most=3)}"
 
 
-def check_leftovers(
-    old: Sequence[str], pictured: Sequence[str], embeddings: Embeddings, listed: Sequence[set[str]]
-) -> None:
-    """Stop where one class may become two. Two names that one source lists are two classes."""
+def pair_leftovers(embeddings: Embeddings, old: Sequence[str], pictured: Sequence[str], review: NamesReview) -> None:
+    """Raise a doubt where some new classes have only photos, and others only knowledge."""
     new, described = embeddings.classes[len(old) :], set(embeddings.described())
-    if pairs := misspelt_pairs(new, old, listed):
-        raise unmatched_error("Some new classes nearly match classes that the model has.", pairs)
-    only_photos = [name for name in new if name not in described]
-    only_knowledge = [name for name in new if name not in pictured]
-    if only_photos and only_knowledge:
-        raise unmatched_error(
-            "One class may be about to become two.\n"
-            f"Only among the photos: {listing(only_photos)}\nOnly in the knowledge: {listing(only_knowledge)}",
-            near_pairs(only_photos, only_knowledge, cutoff=0.6),
-        )
+    answered = set().union(*review.names.settled.values())
+    only_photos = [name for name in new if name not in described and name_key(name) not in answered]
+    only_knowledge = sorted(set(new) - set(pictured))
+    review.pair(
+        "the knowledge", dict.fromkeys(only_photos, ()), dict.fromkeys(only_knowledge, ()), guess=False, insist=True
+    )

@@ -4,21 +4,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fieldmark.data.classes.vector_files import read_vectors, vector_columns
-from fieldmark.kg.tables.attributes import read_attributes
 from fieldmark.pipelines.knowledge.class_index import ClassIndex
 from fieldmark.pipelines.knowledge.content import SourceContent
 from fieldmark.pipelines.knowledge.options import KnowledgeOptions, as_paths
 from fieldmark.pipelines.knowledge.services import read_services
+from fieldmark.pipelines.knowledge.tables import read_tables
 from fieldmark.pipelines.knowledge.triple_files import read_triple_files
 from fieldmark.text.articles import read_articles
 
 Reader = Callable[[KnowledgeOptions, ClassIndex], Iterator[SourceContent]]
-
-
-def read_tables(options: KnowledgeOptions, index: ClassIndex) -> Iterator[SourceContent]:
-    for path in as_paths(options.attributes):
-        table = read_attributes(path, index.names, classes=index.wanted, known=index.known_columns)
-        yield SourceContent("attributes", str(path), table.facts, table.columns, table.identifiers)
 
 
 def read_article_folders(options: KnowledgeOptions, index: ClassIndex) -> Iterator[SourceContent]:

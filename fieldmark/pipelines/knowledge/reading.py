@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +10,16 @@ import numpy as np
 from fieldmark.data.classes.embeddings import Embeddings, Space, pack
 from fieldmark.data.classes.facts import Fact
 from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.kg.graph import CLASS_MARK, merge
 from fieldmark.kg.numeric_triples import split_off_numbers
 from fieldmark.kg.triples import Triple, TripleFile
 from fieldmark.pipelines.knowledge.class_index import ClassIndex
 from fieldmark.pipelines.knowledge.content import SourceContent
 from fieldmark.pipelines.knowledge.knowledge import Knowledge, Source
-from fieldmark.pipelines.knowledge.name_checks import check_coverage, check_spellings
+from fieldmark.pipelines.knowledge.name_checks import check_names
 from fieldmark.pipelines.knowledge.options import KnowledgeOptions
 from fieldmark.pipelines.knowledge.readers import READERS
-
-_MOST_NAMES_COMPARED = 20_000
 
 
 class _Matched(NamedTuple):
@@ -37,23 +35,28 @@ def read_knowledge(
     *,
     known: Embeddings | None = None,
     fallback: Sequence[str] = (),
+    review: NamesReview | None = None,
 ) -> Knowledge:
     """Read the sources. The classes are `classes`, else the tables' rows and the articles' names, else `fallback`.
 
     Args:
         known: an existing model's embeddings, whose spellings and readings of columns stand.
+        review: the matching that the command has done so far, which goes into the same names table.
     """
-    index = ClassIndex(names, classes, known or Embeddings([]), fallback)
+    earlier = review or NamesReview(names, options.out)
+    review = earlier.continued(names)
+    index = ClassIndex(review, classes, known or Embeddings([]), fallback)
     read = [(content, index.add(content)) for reader in READERS for content in reader(options, index)]
+    if wiser := review.contradicted(content.keys or keys for content, keys in read):
+        return read_knowledge(options, wiser, classes, known=known, fallback=fallback, review=earlier)
     read.sort(key=lambda pair: pair[0].triples is not None)
     matched = [
         _match_triples(content, content.triples, index) if content.triples else _match_rows(content, keys, index)
         for content, keys in read
     ]
     sources = [each.source for each in matched]
-    if options.settings.unmatched == "stop":
-        check_spellings(sources, index.wanted)
-    check_coverage(sources)
+    check_names(sources, review, is_listed=bool(index.wanted), stop=options.settings.unmatched == "stop")
+    uses = Counter(other for others in index.identifiers.values() for other in dict.fromkeys(map(names.key, others)))
     texts = defaultdict(list)
     for content, keys in read:
         for name, text in content.articles.items():
@@ -64,7 +67,13 @@ def read_knowledge(
         articles={key: "\n".join(parts) for key, parts in sorted(texts.items())},
         class_vectors={content.space: _own_space(content, keys) for content, keys in read if content.vectors},
         sources=sources,
-        identifiers={names.key(o): names.key(name) for name, others in index.identifiers.items() for o in others},
+        identifiers={
+            names.key(other): names.key(name)
+            for name, others in index.identifiers.items()
+            for other in others
+            if uses[names.key(other)] == 1
+        },
+        review=review,
     )
 
 
@@ -72,11 +81,13 @@ def _source(content: SourceContent, keys: Iterable[str], given: list[str], index
     classes, present = index.classes(), set(keys)
     covered = [name for key, name in classes.items() if key in present]
     missing = [name for key, name in classes.items() if key not in present]
-    return Source(content.kind, content.path, covered, missing, given, content.matches, content.columns)
+    source = Source(content.kind, content.path, covered, missing, given, content.matches, content.columns)
+    return replace(source, class_column=content.class_column)
 
 
 def _match_rows(content: SourceContent, keys: dict[str, str], index: ClassIndex) -> _Matched:
-    source = _source(content, keys.values(), [index.spelling[key] for key in keys.values()], index)
+    given = [index.spelling.get(key, name) for name, key in (content.keys or keys).items()]
+    source = _source(content, keys.values(), given, index)
     return _Matched(source, {keys[name]: facts for name, facts in content.facts.items()}, [])
 
 
@@ -87,11 +98,11 @@ def _match_triples(content: SourceContent, file: TripleFile, index: ClassIndex) 
     keys = {entity: found[name] for entity in display for name in file.names_of(entity) if name in found}
     display |= {entity: CLASS_MARK + key for entity, key in keys.items()}
     marked = [triple._replace(head=display[triple.head], tail=display[triple.tail]) for triple in file.triples]
-    measured, others = split_off_numbers(marked, known=index.known_columns, where=Path(content.path))
+    measured, others = split_off_numbers(marked, known=index.known_columns)
     ends = Counter(end for triple in marked for end in (triple.head, triple.tail))
     counts = {name: ends[CLASS_MARK + key] for key, name in index.classes().items()}
     unmatched = [file.names_of(entity)[0] for entity in display if entity not in keys]
-    source = _source(content, keys.values(), unmatched[:_MOST_NAMES_COMPARED], index)
+    source = _source(content, keys.values(), unmatched, index)
     return _Matched(replace(source, columns=measured.columns, triples=counts), measured.facts, others)
 
 

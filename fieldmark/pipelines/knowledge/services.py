@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import replacing
 from fieldmark.data.base.progress import log
 from fieldmark.data.classes.names import Names, local_name, name_key
-from fieldmark.data.classes.vector_files import csv_line
+from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.data.remote.client import Service
 from fieldmark.data.remote.title_matching import Match, match_classes
 from fieldmark.kg.sources.neighbourhood import informative, neighbourhood
@@ -46,7 +45,7 @@ def read_services(options: KnowledgeOptions, index: ClassIndex) -> Iterator[Sour
     wiki = Wiki(Service(api_address(options.wikipedia), *client)) if options.wikipedia else None
     graph = RemoteGraph(Service(endpoint_address(options.sparql), *client)) if options.sparql else None
     matches = _match(classes, index, wiki, graph)
-    table = _write_table(options.out, classes, matches)
+    table = _write_table(index.review, classes, matches)
     _report(matches)
     adding = bool(index.known_classes)  # A model's spaces already say which facts and words matter.
     articles, file = {}, None
@@ -139,23 +138,11 @@ def _report(matches: _Matches) -> None:
             say("%s: took %s (%s)", name, taken, notes)
 
 
-def _write_table(out: Path, classes: Sequence[str], matches: _Matches) -> Path:
-    """Write the matches, under a numbered name if a different table, which someone may have corrected, is there."""
-    rows = [
-        (
-            name,
-            *(found.get(name, Match()).target for found in (matches.titles, matches.entities)),
-            _notes(matches, name),
-        )
-        for name in classes
-    ]
-    content = "".join(map(csv_line, [("class", "title", "iri", "note"), *rows])).encode("utf-8-sig")
-    stem = f"{out.name.removesuffix('.safetensors')}-names"
-    paths = (out.parent / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv") for number in count(1))
-    path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
-    with replacing(path) as file:
-        file.write(content)
-    return path
+def _write_table(review: NamesReview, classes: Sequence[str], matches: _Matches) -> Path:
+    for header, found in (("title", matches.titles), ("iri", matches.entities)):
+        notes = {name: _notes(matches, name) for name in classes} if header == "iri" else {}
+        review.add_column(header, {name: match.target for name, match in found.items()}, notes)
+    return review.write()
 
 
 def _save(folder: Path, articles: Mapping[str, str], file: TripleFile | None) -> None:

@@ -12,6 +12,9 @@ class SourceSettings:
 
     unmatched: str = choice("stop", "keep")
     class_folders: str = choice(*CLASS_FOLDERS)
+    class_column: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    skip_columns: tuple[str, ...] = ()
     depth: int = number(2, least=1, most=10)
     hub_size: int = number(500, least=1)
     predicates: tuple[str, ...] = ()

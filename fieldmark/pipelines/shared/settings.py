@@ -62,6 +62,9 @@ class QuerySettings(TypedDict, total=False):
 class KnowledgeSettings(TypedDict, total=False):
     unmatched: Literal["stop", "keep"]
     class_folders: Literal["auto", "innermost", "joined", "1", "2", "3", "4", "5", "6", "7"]
+    class_column: str | Sequence[str]
+    columns: str | Sequence[str]
+    skip_columns: str | Sequence[str]
     depth: int
     hub_size: int
     predicates: str | Sequence[str]

@@ -9,7 +9,8 @@ from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import names_in, override
 from fieldmark.data.classes.embeddings import Embeddings
-from fieldmark.data.classes.names import Names, near_pairs, unmatched_error
+from fieldmark.data.classes.names import Names
+from fieldmark.data.classes.names_review import NamesReview, other_names
 from fieldmark.data.photos.datasets import Dataset
 from fieldmark.data.photos.samples import Sample
 from fieldmark.vision.recipe import Recipe
@@ -33,22 +34,23 @@ def settle_cropping(samples: Sequence[Sample], recipe: Recipe) -> Recipe:
     return override(recipe, {"crop_to_box": "no"}) if is_localising else recipe
 
 
-def join_classes(dataset: Dataset, known: Embeddings, names: Names, *, keep_unmatched: bool) -> dict[str, str | None]:
-    """Map every class, spelt as its photo folder is, to its name in the embeddings."""
-    names.index(known.classes, where="the embeddings")
-    matches = names.match(dataset.classes, known.classes)
-    only_photos = [name for name in dataset.classes if name not in matches]
-    only_knowledge = sorted(set(known.classes) - set(matches.values()))
-    if only_photos and only_knowledge and not keep_unmatched:
-        identified = known.record.get("identifiers", {})
-        pairs = dict(near_pairs(only_photos[:50], only_knowledge, cutoff=0.6 if len(only_knowledge) > 1 else 0))
-        pairs |= {n: identified[names.key(n)] for n in only_photos if identified.get(names.key(n)) in only_knowledge}
-        raise unmatched_error(
-            f"{dataset.path}: one class may be about to become two.\n"
-            f"Only among the photos: {listing(only_photos)}\nOnly in the embeddings: {listing(only_knowledge)}",
-            pairs.items(),
-        )
-    return {name: matches.get(name) for name in dataset.classes} | {name: name for name in only_knowledge}
+def join_classes(
+    dataset: Dataset, known: Embeddings, review: NamesReview, further: Sequence[str] | None, *, keep_unmatched: bool
+) -> tuple[Embeddings, Names]:
+    """Give embeddings for every class, spelt as its photo folder is, and the names that now match them.
+
+    Args:
+        further: the classes without photos to keep, if not all that the embeddings have.
+    """
+    review.names.index(known.classes, where="the embeddings")
+    pictured, described = dict.fromkeys(dataset.classes, ()), other_names(known, review.names)
+    folders = review.pair("the embeddings", pictured, described, expected=pictured, insist=further is None)
+    review.conclude(stop=not keep_unmatched)
+    review.tell()
+    kept = known.classes if further is None else review.names.resolve(further, known.classes, where="--classes")
+    sources: dict[str, str | None] = dict.fromkeys(dataset.classes)
+    sources |= {folder: name for name, folder in folders.items()} | {n: n for n in sorted(kept) if n not in folders}
+    return known.arranged(sources), review.learnt(sources)
 
 
 def choose_samples(dataset: Dataset, withheld: set[str], shots: int | None, seed: int) -> list[Sample]:
