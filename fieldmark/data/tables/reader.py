@@ -14,6 +14,7 @@ from fieldmark.data.base.files import MAX_TEXT_BYTES, content_suffix, existing, 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELLS = 50_000_000
 _SEPARATORS = "\t;,|"
+_FILE_NAME = re.compile(r"\.[a-zA-Z]\w{2,3}\s*$")
 _SAMPLE_CHARACTERS = 1_000_000
 
 
@@ -69,6 +70,12 @@ def read_rows(path: Path) -> list[Row]:
     return _read(path)[0]
 
 
+def read_grid(path: Path) -> Table:
+    """Read those rows as a table whose header, if it has one, is still among them."""
+    rows, separator = _read(path)
+    return Table(path, [], rows, "," if separator == ";" else ".")
+
+
 def _read(path: Path) -> tuple[list[Row], str]:
     is_workbook = content_suffix(path) in (".xlsx", ".xlsm")
     rows, separator = (_workbook_rows(path), "") if is_workbook else _text_rows(path)
@@ -83,7 +90,8 @@ def _is_header(row: Row, fullest: int) -> bool:
 
 
 def _tidy(line: int, cells: list[str]) -> Row:
-    cells = [" ".join(cell.split()) for cell in cells]
+    # A file is found only by its exact name, with its two spaces or the narrow one that macOS puts in a time.
+    cells = [cell.strip() if _FILE_NAME.search(cell) else " ".join(cell.split()) for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return Row(line, cells)
