@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -12,9 +13,11 @@ import numpy as np
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import MAX_TEXT_BYTES, existing, replacing
 from fieldmark.data.base.provenance import PRODUCER
-from fieldmark.data.classes.names import class_first, name_key
+from fieldmark.data.classes.names import name_key
+from fieldmark.data.tables.class_column import find_class_column
+from fieldmark.data.tables.optional_header import is_aside, with_header
 from fieldmark.data.tables.quantities import decimal_mark, read_quantity
-from fieldmark.data.tables.reader import Row, read_rows
+from fieldmark.data.tables.reader import Table, read_grid
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -62,12 +65,11 @@ def read_vectors(path: Path, *, prefer: str) -> dict[str, np.ndarray]:
 
 def vector_columns(path: Path) -> list[str]:
     """Give the keys of a table's header over its numbers, or nothing where it has no header."""
-    rows = [] if path.suffix.lower() == ".npz" else [row for row in read_rows(path) if row.filled > 1][:1]
-    if not rows or any(read_quantity(cell, decimal=".") for cell in rows[0].cells[1:]):
+    if path.suffix.lower() == ".npz":
         return []
-    # A row of the columns' own keys comes out in the order that the rows of numbers do.
-    keys = Row(0, [f"{name_key(cell)} column" for cell in rows[0].cells])
-    return class_first([rows[0], keys])[-1].cells[1:]
+    table, _, positions = _read_table(path)
+    header = [table.header[position] for position in positions]
+    return [f"{name_key(cell)} column" for cell in header] if all(header) else []
 
 
 def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
@@ -89,21 +91,30 @@ def _from_npz(path: Path, prefer: str) -> tuple[list[str], np.ndarray]:
     return labels[0].tolist(), matrix
 
 
+def _read_table(path: Path) -> tuple[Table, int, list[int]]:
+    """Give a table, the position of its classes, and those of its numbers."""
+    table = with_header(read_grid(path))
+    table = replace(table, rows=[row for row in table.rows if row.filled > 1])
+    if not table.rows:
+        return table, 0, []
+    naming = find_class_column(table).position
+    others = [p for p, header in enumerate(table.header) if p != naming and not is_aside(header)]
+    # R and pandas number the rows in a first column that has no header.
+    return table, naming, [p for p in others if p or table.header[0] or not any(table.header)]
+
+
 def _from_table(path: Path) -> tuple[list[str], np.ndarray]:
-    rows = [row for row in class_first(read_rows(path)) if row.filled > 1 and row.cells[0]]
-    decimal = decimal_mark((cell for row in rows[:200] for cell in row.cells[1:200]), otherwise=".")
-
-    def number(cell: str) -> float | None:
-        amount = read_quantity(cell, decimal=decimal)
-        return amount.low if amount and not amount.unit and amount.low == amount.high else None if cell else np.nan
-
-    while rows and all(number(cell) is None for cell in rows[0].cells[1:]):  # A title or a header.
-        rows.pop(0)
-    matrix = np.full((len(rows), max((len(row.cells) for row in rows), default=1) - 1), np.nan)
+    table, naming, positions = _read_table(path)
+    rows = [row for row in table.rows if row.cells[naming]]
+    sample = (row.cells[position] for row in rows[:200] for position in positions[:200])
+    decimal = decimal_mark(sample, otherwise=table.usual_decimal)
+    matrix = np.full((len(rows), len(positions)), np.nan)
     for vector, row in zip(matrix, rows, strict=True):
-        for index, cell in enumerate(row.cells[1:]):
-            if (value := number(cell)) is None:
-                raise InputError(f"{path}:{row.line}: '{cell}' is not a number. After the class, write only numbers.")
-            vector[index] = value
-    names = [row.cells[0] for row in rows]
+        for index, cell in enumerate(row.cells[position] for position in positions):
+            amount = read_quantity(cell, decimal=decimal)
+            if amount and not amount.unit and amount.low == amount.high:
+                vector[index] = amount.low
+            elif cell:
+                raise InputError(f"{path}:{row.line}: '{cell}' is not a number. Beside the class, write only numbers.")
+    names = [row.cells[naming] for row in rows]
     return [name[1:] if name[0] == "'" and name[1:].startswith(_FORMULA_STARTS) else name for name in names], matrix

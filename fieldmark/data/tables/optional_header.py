@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from fieldmark.data.classes.names import Names, name_key
 from fieldmark.data.tables.class_column import TAXONOMIC_RANKS, header_key, is_class_header, is_id_header
@@ -11,20 +11,20 @@ from fieldmark.data.tables.quantities import read_quantity
 from fieldmark.data.tables.reader import Row, Table
 
 _NOTES = re.compile(r"(.* )?(notes?|comments?|remarks?)")
-_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average")
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|(?P<mean>mean|average)")
 _MOST_TITLE_ROWS = 10
 
 
-def as_table(path: Path, rows: Sequence[Row], *, wanted: Collection[str] = (), names: Names | None = None) -> Table:
+def with_header(grid: Table, *, wanted: Collection[str] = (), names: Names | None = None) -> Table:
     """Take off the header, the title above it and a row of totals. Without a header, its cells are empty."""
-    key = (names or Names()).key
+    rows, key = grid.rows, (names or Names()).key
     start = _header_position(rows, {key(name) for name in wanted})
     header = [] if start is None else rows[start].cells
     body = list(rows) if start is None else [row for row in rows[start + 1 :] if row.cells != header]
     width = max([len(header), *(len(row.cells) for row in body)])
     body = [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in body]
-    body = [row for row in body if not _is_summary(row, body)]
-    return Table(path, header + [""] * (width - len(header)), body)
+    body = [row for row in body if not _is_summary(row, body, grid.usual_decimal)]
+    return replace(grid, header=header + [""] * (width - len(header)), rows=body)
 
 
 def is_aside(header: str) -> bool:
@@ -42,29 +42,36 @@ def _header_position(rows: Sequence[Row], wanted: set[str]) -> int | None:
             continue
         if any(map(is_class_header, row.cells)):
             return position
-        if row.filled > 1 and any(is_aside(c) or header_key(c) in TAXONOMIC_RANKS for c in row.cells if c.isalpha()):
+        words = [cell for cell in row.cells if cell.lower() != "no" and not any(map(str.isdigit, cell))]
+        if row.filled > 1 and any(is_aside(cell) or header_key(cell) in TAXONOMIC_RANKS for cell in words):
             return position
         is_first_wide = len(row.cells) > 1 and all(each.filled < len(row.cells) - (not row.cells[0]) for each in above)
-        has_words_over_numbers = not any(map(_number, row.cells)) and any(map(_number, below[0].cells))
+        has_words_over_numbers = not _has_number(row) and _has_number(below[0])
         if is_first_wide and len(row.cells) == len(below[0].cells) and has_words_over_numbers:
             return position
-        if is_first_wide and not row.cells[0] and all(each.cells[0] for each in rows[position + 1 :]):
-            return position  # R and pandas leave the corner empty.
+        # R and pandas leave the corner empty, and number the columns that have no names.
+        has_empty_corner = not row.cells[0] and all(each.cells[0] for each in rows[position + 1 :])
+        is_numbered = len(row.cells) > 2 and row.cells[1:] == list(map(str, range(len(row.cells) - 1)))
+        if is_first_wide and (has_empty_corner or (is_numbered and not all(map(str.isdigit, below[0].cells[1:])))):
+            return position
     return None
 
 
-def _number(cell: str) -> tuple[float] | None:
-    amount = read_quantity(cell, decimal=".")
-    return amount and (amount.low,)
+def _has_number(row: Row) -> bool:
+    return any(read_quantity(cell, decimal=".") for cell in row.cells)
 
 
-def _is_summary(row: Row, rows: Sequence[Row]) -> bool:
+def _is_summary(row: Row, rows: Sequence[Row], decimal: str) -> bool:
     """Tell a row of totals by its numbers, since a toothpaste may be called Total."""
-    if not _SUMMARY.fullmatch(name_key(next(filter(None, row.cells)))):
+    word = _SUMMARY.fullmatch(name_key(next(filter(None, row.cells))))
+    if not word or not _has_number(row):
         return False
     for position, cell in enumerate(row.cells):
-        others = [amount[0] for other in rows if other is not row and (amount := _number(other.cells[position]))]
-        own = _number(cell) if len(others) > 1 else None
-        if own and any(math.isclose(own[0], sum(others) / n, rel_tol=0.01) for n in (1, len(others))):
-            return True
-    return False
+        if own := read_quantity(cell, decimal=decimal):
+            amounts = (read_quantity(other.cells[position], decimal=decimal) for other in rows if other is not row)
+            others = [amount.low for amount in amounts if amount]
+            if not others or not math.isclose(
+                own.low, sum(others) / (len(others) if word["mean"] else 1), rel_tol=0.01
+            ):
+                return False
+    return True

@@ -1,19 +1,36 @@
 """Triple files: tab-separated text, and RDF through rdflib."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import content_suffix, read_lines
-from fieldmark.data.classes.names import name_key
+from fieldmark.data.tables.class_column import header_key
 from fieldmark.data.tables.quantities import read_quantity
 from fieldmark.data.tables.reader import Row, read_rows
 from fieldmark.kg.triples import Triple, TripleFile
 
 _RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
-_HEAD_HEADERS = {"head", "subject", "source", "class", "species", "entity", "s", "h"}
-_RELATION_HEADERS = {"relation", "predicate", "property", "attribute", "p", "r"}
-_TAIL_HEADERS = {"tail", "object", "target", "value", "o", "t"}
+_HEADERS = (  # Of the head, the relation and the tail.
+    {"head", "subject", "source", "class", "species", "entity", "s", "h", "from", "node", "src", "name", "start"},
+    {
+        "relation",
+        "relationship",
+        "rel",
+        "predicate",
+        "property",
+        "attribute",
+        "trait",
+        "p",
+        "r",
+        "type",
+        "edge",
+        "label",
+    },
+    {"tail", "object", "target", "value", "o", "t", "to", "dst", "end"},
+)
+_LEAST_TOP_PERCENTAGE = 10
 
 
 def rdf_format(path: Path) -> str | None:
@@ -61,7 +78,7 @@ def _separated_triples(path: Path) -> list[Triple]:
     rows = [row for row in _rows(path) if row.filled]
     order = [0, 1, 2]
     for index, row in enumerate(rows[:10]):
-        if header := _header_order(row):
+        if header := _header_order(row, rows):
             order, rows = header, [other for other in rows[index + 1 :] if other.cells != row.cells]
             break
     else:
@@ -76,19 +93,40 @@ def _separated_triples(path: Path) -> list[Triple]:
             )
         strength = _strength(cells[3], path, row.line) if cells[3:] and cells[3] else 1.0
         triples.append(Triple(cells[order[0]], cells[order[1]], cells[order[2]], strength))
-    if any(triple.strength > 1 for triple in triples):
-        given = [bool(row.cells[3:]) and not row.cells[3].endswith("%") for row in rows]
-        triples = [
-            t._replace(strength=t.strength / 100) if plain else t for t, plain in zip(triples, given, strict=True)
-        ]
-    return triples
+    return _as_shares(triples, rows, path)
 
 
-def _header_order(row: Row) -> list[int] | None:
-    keys = [name_key(cell) for cell in row.cells[:3]]
-    roles = (_HEAD_HEADERS, _RELATION_HEADERS, _TAIL_HEADERS)
-    order = [index for headers in roles for index, key in enumerate(keys) if key in headers]
-    return order if len(order) == 3 and all(headers & set(keys) for headers in roles) else None
+def _as_shares(triples: list[Triple], rows: Sequence[Row], path: Path) -> list[Triple]:
+    """Take plain strengths for percentages if most of them can only be so."""
+    is_plain = [any(row.cells[3:]) and not row.cells[3].endswith("%") for row in rows]
+    given = [triple.strength for triple, plain in zip(triples, is_plain, strict=True) if plain and triple.strength]
+    high = [row for triple, row in zip(triples, rows, strict=True) if triple.strength > 1]
+    if not high:
+        return triples
+    if len(high) <= len(given) / 2 or max(given) <= _LEAST_TOP_PERCENTAGE:
+        raise InputError(
+            f"{path}:{high[0].line}: the strength {high[0].cells[3]} is over 1, but the strengths do not look like "
+            "percentages. Write each from 0 to 1, or with a % sign."
+        )
+    return [t._replace(strength=t.strength / 100) if plain else t for t, plain in zip(triples, is_plain, strict=True)]
+
+
+def _header_order(row: Row, rows: Sequence[Row]) -> list[int] | None:
+    """Give the positions of the head, the relation and the tail, if this row names them."""
+    words = [header_key(cell).split() for cell in row.cells[:3]]
+    keys = [
+        each[0] if each[1:] in (["id"], ["name"], ["type"], ["entity"], ["node"]) else " ".join(each) for each in words
+    ]
+    found = [next((index for index, key in enumerate(keys) if key in role), -1) for role in _HEADERS]
+    if -1 not in found:
+        return found
+    # Two of the three are enough above the first triple, unless the middle one is in use as a relation.
+    in_place = sum(key in role for key, role in zip(keys, _HEADERS, strict=False))
+    if len(keys) == 3 and in_place == 2 and row is next(each for each in rows if each.filled > 2 or each is row):
+        return (
+            None if any(each.cells[1:2] == row.cells[1:2] and each.cells != row.cells for each in rows) else [0, 1, 2]
+        )
+    return None
 
 
 def _strength(cell: str, path: Path, line: int) -> float:
