@@ -38,7 +38,7 @@ def test_a_class_is_one_entity_across_sources(write):
         ("crest", "yes"),
         ("genus", "Cyanocitta"),
         ("family", "Corvidae"),
-        ("wing span", "about 38"),
+        *(("wing span", f"under {size}") for size in (51, 64, 77, 90)),
         ("eats of", "Hawk"),
         ("like", "Crow"),
     }

@@ -80,7 +80,7 @@ def test_from_triples(swatches, smaller, tmp_path, write):
     ("content", "message"),
     [
         ("class,mix::red\naaa 0,20\n", "already has all"),
-        ("class,mix::red\naaaa 0,20\n", "aaaa 0,aaa 0"),
+        ("class,mix::red\naaaa 0,20\n", "aaa 0, in t.csv: perhaps aaaa 0"),
         ("class,song\nLark,long\n", "Cannot place Lark"),
     ],
 )

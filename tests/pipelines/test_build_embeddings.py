@@ -51,7 +51,7 @@ def test_coverage_is_reported_per_source(cli, tmp_path, write):
     )
     embeddings = Embeddings.load(out)
     assert status == 0
-    assert "(attributes): covers 2 of 3 classes\n  Lacks (1): Wren\n" in printed
+    assert "(attributes): covers 2 of 3 classes\n  Classes from the column 'class'\n  Lacks (1): Wren\n" in printed
     assert "1 column of notes, left out: notes" in printed
     assert embeddings.classes == ["001.Blue_Jay", "Crow", "Wren"]
     assert embeddings.spaces["transr"].covered.tolist() == [True, True, False]
@@ -60,12 +60,12 @@ def test_coverage_is_reported_per_source(cli, tmp_path, write):
 
 
 def test_a_near_match_stops_until_names_or_a_setting_settle_it(build, tmp_path, write):
-    for name in ("Artic_Tern", "Crow"):
+    for name in ("Tern", "Crow"):
         write(f"articles/{name}.txt", f"The {name} is a bird.")
     sources = {"attributes": write("t.csv", "class,sea\nArctic Tern,yes\nCrow,no\n"), "articles": tmp_path / "articles"}
-    with pytest.raises(InputError, match="Artic_Tern,Arctic Tern"):
+    with pytest.raises(InputError, match="Arctic Tern, in articles: perhaps Tern"):
         build(**sources)
-    assert build(**sources, names=write("n.csv", "Artic_Tern,Arctic Tern\n")).embeddings.classes == [
+    assert build(**sources, names=write("n.csv", "Tern,Arctic Tern\n")).embeddings.classes == [
         "Arctic Tern",
         "Crow",
     ]

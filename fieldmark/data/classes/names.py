@@ -18,7 +18,6 @@ from fieldmark.data.tables.reader import Row, read_rows
 
 NAME_HEADERS = ("class", "class name", "species", "label", "name", "common name", "taxon", "scientific name")
 SOURCE_HEADER = "name in "  # Before a source's name, in the names table.
-SUMMARY_ROWS = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average"}
 
 _ASIDE = re.compile(r"(.* )?(notes?|comments?|remarks?)|id|no|index|#")
 _NUMBERING = re.compile(r"^\d+\.[ _]*(?=[^\W\d_])")
@@ -51,22 +50,6 @@ def local_name(label: str) -> str:
     """Give an IRI's last part, and any other label as it is."""
     iri = _IRI.fullmatch(label)
     return unquote(re.split("[/#]", iri[1])[-1]) if iri else label
-
-
-def class_first(rows: Sequence[Row]) -> list[Row]:
-    """Tidy a table whose header is optional. Given one, drop it, what is above it and any column of notes or
-    numbering, and move the column of classes to the front."""
-    for position, header in enumerate(rows[:10]):
-        keys = [name_key(cell) for cell in header.cells]
-        if found := next((name for name in NAME_HEADERS if name in keys), None):
-            others = [index for index, key in enumerate(keys) if key != found and not _ASIDE.fullmatch(key)]
-            order = [keys.index(found), *others]
-            return [
-                Row(row.line, [(row.cells + [""] * len(keys))[index] for index in order] + row.cells[len(keys) :])
-                for row in rows[position + 1 :]
-                if row.cells != header.cells and name_key(row.cells[0]) not in SUMMARY_ROWS
-            ]
-    return list(rows)
 
 
 @dataclass(frozen=True)

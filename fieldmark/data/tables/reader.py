@@ -17,6 +17,7 @@ from fieldmark.data.base.progress import log
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MAX_CELLS = 50_000_000
 _SEPARATORS = "\t;,|"
+_FILE_NAME = re.compile(r"\.[a-zA-Z]\w{2,3}\s*$")
 _SAMPLE_CHARACTERS = 1_000_000
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
@@ -49,6 +50,10 @@ class _Sheet(NamedTuple):
     separator: str = ""
     is_unicode: bool = True
     widths: Mapping[int, int] = {}  # By line, with the empty cells at its end. A workbook's cells cannot shift.
+
+    @property
+    def usual_decimal(self) -> str:
+        return "," if self.separator == ";" else "."
 
 
 def read_table(path: Path, *, keep_faulty: bool = False) -> Table:
@@ -88,14 +93,19 @@ def read_table(path: Path, *, keep_faulty: bool = False) -> Table:
     body = [row for row in map(fitted, body) if row.filled or row.fault]
     if not keep_faulty:
         _refuse_faults(path, body)
-    return Table(path, header.cells, body, "," if sheet.separator == ";" else ".", sheet.is_unicode)
+    return Table(path, header.cells, body, sheet.usual_decimal, sheet.is_unicode)
 
 
 def read_rows(path: Path) -> list[Row]:
     """Read the rows that hold anything, without comments, stray spaces and empty columns at the sides."""
-    rows = _read(path).rows
-    _refuse_faults(path, rows)
-    return rows
+    return read_grid(path).rows
+
+
+def read_grid(path: Path) -> Table:
+    """Read those rows as a table whose header, if it has one, is still among them."""
+    sheet = _read(path)
+    _refuse_faults(path, sheet.rows)
+    return Table(path, [], sheet.rows, sheet.usual_decimal, sheet.is_unicode)
 
 
 def _refuse_faults(path: Path, rows: Sequence[Row]) -> None:
@@ -132,7 +142,8 @@ def _header_position(rows: Sequence[Row]) -> int:
 
 
 def _tidy(line: int, cells: list[str]) -> Row:
-    cells = [" ".join(cell.split()) for cell in cells]
+    # A file is found only by its exact name, with its two spaces or the narrow one that macOS puts in a time.
+    cells = [cell.strip() if _FILE_NAME.search(cell) else " ".join(cell.split()) for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return Row(line, cells)

@@ -12,18 +12,19 @@ from fieldmark.pipelines.knowledge.readers import READERS
 from fieldmark.pipelines.knowledge.reading import read_knowledge
 
 
-def test_one_more_reader_is_matched_merged_and_checked_like_the_rest(write, monkeypatch):
+def test_one_more_reader_is_matched_merged_and_checked_like_the_rest(write, monkeypatch, tmp_path):
     def read_checklist(options, index):
-        facts = {"BLUE-JAY": [Fact("status", "common")], "Artic tern": [Fact("status", "rare")]}
+        facts = {"BLUE-JAY": [Fact("status", "common")], "Tern, Arctic": [Fact("status", "rare")]}
         yield SourceContent("checklist", "checklist", facts, articles={"BLUE-JAY": "A noisy bird."})
 
     monkeypatch.setattr("fieldmark.pipelines.knowledge.reading.READERS", (read_checklist, *READERS))
-    options = KnowledgeOptions(attributes=write("t.csv", "class,family\nBlue Jay,Corvidae\n"), out=Path())
+    options = KnowledgeOptions(attributes=write("t.csv", "class,family\nBlue Jay,Corvidae\n"), out=tmp_path / "e")
     found = read_knowledge(options, Names(), ["Blue Jay", "Wren"])
     assert found.facts_by_class({}) == {"Blue Jay": [Fact("family", "Corvidae"), Fact("status", "common")]}
     assert (found.articles, found.sources[0].missing) == ({"blue jay": "A noisy bird."}, ["Wren"])
-    with pytest.raises(InputError, match="Arctic tern,Artic tern"):
-        read_knowledge(options, Names(), ["Blue Jay", "Arctic tern"])
+    assert read_knowledge(options, Names(), ["Blue Jay", "Arctic tern"]).sources[0].missing == []
+    with pytest.raises(InputError, match="Jay, in checklist: perhaps BLUE-JAY"):
+        read_knowledge(options, Names(), ["Jay"])
 
 
 def test_the_fallback_counts_only_where_no_source_names_a_class(write):
