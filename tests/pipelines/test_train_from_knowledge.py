@@ -87,6 +87,9 @@ def test_nested_folders_give_ranks_to_every_command(swatches, tiny, tmp_path):
     report = fieldmark.train(tmp_path / "photos", unseen=names[-1:], out=tmp_path / "m", settings=tiny)
     assert (sorted(report.photo_counts), list(report.spaces)) == (sorted(names), ["hierarchy"])
     assert fieldmark.evaluate(tmp_path / "m", tmp_path / "later")["ranks"] == {"level1": 100}
+    siblings = fieldmark.neighbours(tmp_path / "m", names[0], top=4)["hierarchy"]
+    assert {each["class"] for each in siblings} == set(names[1:5])
+    assert siblings[0]["similarity"] < 0.5  # Or the model could not tell them apart with a photo or two each.
 
     inner = {"class_folders": "innermost"}
     grown = fieldmark.add_classes(tmp_path / "m", photos=tmp_path / "more", out=tmp_path / "n", settings=inner)

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
-from fieldmark.data.classes.embeddings import Embeddings
+import numpy as np
+
+from fieldmark.data.base.cache import Arrays
+from fieldmark.data.classes.embeddings import Embeddings, Space, unit_rows
 from fieldmark.data.classes.facts import Fact
+from fieldmark.data.classes.names import name_key
 from fieldmark.data.classes.ranks import Ranks
 from fieldmark.kg.fact_matrix import FactColumns
 from fieldmark.kg.spaces import place_classes
 
 SPACE = "hierarchy"
+_OWN_SIZE, _OWN_LENGTH = 256, 2  # Each of a class's groups has the length 1.
 
 
 def with_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
@@ -18,8 +23,8 @@ def with_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
     facts = _facts(embeddings, useful)
     if not any(facts):
         return embeddings
-    spaces = place_classes(facts, {SPACE: FactColumns.of(facts).to_arrays()})
-    return replace(embeddings, spaces=embeddings.spaces | spaces, facts=_joined(embeddings, facts))
+    space = _place(embeddings.classes, facts, FactColumns.of(facts).to_arrays())
+    return replace(embeddings, spaces=embeddings.spaces | {SPACE: space}, facts=_joined(embeddings, facts))
 
 
 def place_in_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
@@ -29,9 +34,20 @@ def place_in_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
     learned = {statement[0] for statement in FactColumns.from_arrays(old.placement).statements}
     facts = _facts(embeddings, {rank: of for rank, of in ranks.items() if rank in learned})
     facts = [[] if is_placed else stated for is_placed, stated in zip(old.covered, facts, strict=True)]
-    new = place_classes(facts, {SPACE: old.placement})[SPACE]
+    new = _place(embeddings.classes, facts, old.placement)
     space = replace(old, vectors=old.vectors + new.vectors, covered=old.covered | new.covered)
     return replace(embeddings, spaces=embeddings.spaces | {SPACE: space}, facts=_joined(embeddings, facts))
+
+
+def _place(classes: list[str], facts: list[list[Fact]], placement: Arrays) -> Space:
+    groups = place_classes(facts, {SPACE: placement})[SPACE]
+    # Classes of one group would share a vector, and the model would draw their prototypes together. So each gets
+    # a part of its own: a random direction, as a column for each class would grow with the square of their number.
+    own = [
+        np.random.default_rng(list(name_key(name).encode(errors="replace"))).normal(size=_OWN_SIZE) for name in classes
+    ]
+    vectors = np.hstack([groups.vectors, _OWN_LENGTH * unit_rows(np.array(own))])
+    return Space.of(vectors * groups.covered[:, None], placement)
 
 
 def _facts(embeddings: Embeddings, ranks: Ranks) -> list[list[Fact]]:
