@@ -19,7 +19,9 @@ from fieldmark.data.tables.reader import Row, read_rows
 NAME_HEADERS = ("class", "class name", "species", "label", "name", "common name", "taxon", "scientific name")
 SOURCE_HEADER = "name in "  # Before a source's name, in the names table.
 
-_ASIDE = re.compile(r"(.* )?(notes?|comments?|remarks?)|id|no|index|#")
+_ASIDE = re.compile(
+    r"(.* )?(notes?|comments?|remarks?|id)|no|index|#|kingdom|phylum|(sub|super)?(order|family)|tribe|genus"
+)
 _NUMBERING = re.compile(r"^\d+\.[ _]*(?=[^\W\d_])")
 _IRI = re.compile(r"<?(https?://\S+?)/?>?")
 _WITH_AUTHORITY = re.compile(
@@ -146,13 +148,15 @@ class Names:
 
 
 def _names_table(path: Path) -> tuple[list[str], list[Row]]:
-    """Give the keys of the header, if there is one, and the rows, each with its class first and without notes."""
+    """Give the keys of any header, and the rows, each with its class first and without notes or ranks."""
     rows = read_rows(path)
     for position, header in enumerate(rows[:10]):
         keys = [name_key(cell) for cell in header.cells]
-        if found := next((name for name in NAME_HEADERS if name in keys), None):
+        if found := [keys.index(name) for name in NAME_HEADERS if name in keys]:
             kept = [n for n, key in enumerate(keys) if key.startswith(SOURCE_HEADER) or not _ASIDE.fullmatch(key)]
-            order = sorted(kept, key=lambda n: n != keys.index(found))
+            if {"class", "order", "species"} <= {*keys}:  # `Class` then holds Aves.
+                kept.remove(found.pop(0))
+            order = sorted(kept, key=lambda n: n != found[0])
             body = [
                 Row(row.line, [(row.cells + [""] * len(keys))[n] for n in order] + row.cells[len(keys) :])
                 for row in rows[position + 1 :]

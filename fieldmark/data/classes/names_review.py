@@ -41,25 +41,34 @@ class NamesReview:
         settled: Collection[str] = (),
         guess: bool = True,
         insist: bool = False,
+        adds_classes: bool = True,
     ) -> dict[str, str]:
         """Give the class of each of a source's names that has one.
 
         Args:
             expected: classes that get a row in the table if the source lacks them, however unlike its names are.
             insist: stop for any class that is left over while some of the source's names are too.
+            adds_classes: whether a name that is left over becomes a class. If not, only a near spelling stops.
         """
         label = Path(source).name or source
         closed = self.names.settled.get(name_key(label), ())
         skipped = {*settled, *(name for name in classes if name_key(name) in closed)}
         pairing = pair_names(classes, given, self.names, settled=skipped, guess=guess)
         is_left = len(pairing.matches) < len(given)
-        stops = {name: d.candidates for name, d in pairing.doubts.items() if d.is_near or (insist and is_left)}
-        listed = {*stops, *(expected if is_left else ())}
+        likely = {name: doubt for name, doubt in sorted(pairing.doubts.items()) if doubt.likeness != "little"}
+        stops = {
+            name: doubt.candidates
+            for name, doubt in pairing.doubts.items()
+            if doubt.likeness == "spelling" or (adds_classes and name in likely) or (insist and is_left)
+        }
+        listed = {*stops, *likely, *(expected if is_left else ())}
         notes = {name: _in_words(doubt) for name, doubt in sorted(pairing.doubts.items()) if name in listed}
         notes |= {name: f"matched, though {reason}" for name, reason in pairing.guesses.items()}
         self._columns.append(_Column(SOURCE_HEADER + label, pairing.matches, notes, label, pairing.guesses, stops))
         if guessed := [f"{name} = {pairing.matches[name]}" for name in sorted(pairing.guesses)]:
             log.info("%s: matched names that differ a little:%s", source, line_by_line(guessed))
+        if suggested := [f"{name}: {notes[name]}" for name in likely if name not in stops]:
+            log.warning("%s: left these classes unmatched:%s", source, line_by_line(suggested))
         return {found: name for name, found in pairing.matches.items()}
 
     def continued(self, names: Names) -> "NamesReview":
@@ -157,4 +166,4 @@ def other_names(embeddings: Embeddings, names: Names) -> dict[str, list[str]]:
 def _in_words(doubt: Doubt) -> str:
     if not doubt.candidates:
         return "not found"
-    return ("perhaps " if doubt.is_near else "not found, unless it is ") + " or ".join(doubt.candidates)
+    return ("not found, unless it is " if doubt.likeness == "little" else "perhaps ") + " or ".join(doubt.candidates)

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rapidfuzz import fuzz, process
 
@@ -24,7 +24,7 @@ _KINDS_IN_A_HABIT = 3
 
 class Doubt(NamedTuple):
     candidates: list[str]
-    is_near: bool  # If not, the candidates are only hints.
+    likeness: Literal["spelling", "words", "little"]  # What they have in common with the class's name.
 
 
 @dataclass
@@ -65,10 +65,11 @@ class _Matcher:
     pairing: Pairing
     open: set[str]
     free: set[str]
+    shortened: Pairs = field(default_factory=set)
 
     def match(self, names: Names) -> None:
         left, right = self.classes, self.given
-        self._take(sharing(left, right, lambda name: [names.key(without_authority(name))]), "")
+        self._take(_best_supported(left, right, lambda name: [names.key(without_authority(name))]), "")
         self._take(sharing(left, right, spellings.respellings), "written differently")
         self._take(sharing(left, right, spellings.latin_stems), "another Latin ending")
         slips = Slips(left, right, self.open)
@@ -79,6 +80,7 @@ class _Matcher:
             self._take(reordered, "another word order")
         backwards = {(name, found): kind for (found, name), kind in spellings.shortened(right, left, slips).items()}
         for shortened in (spellings.shortened(left, right, slips), backwards):
+            self.shortened |= set(shortened)
             telling = [pair for pair in self._sure(set(shortened)) if shortened[pair]]
             # Names that match in full show that both lists are of the same things, and not of fruits and of juices.
             is_shown = len({shortened[pair] for pair in telling}) >= _KINDS_IN_A_HABIT
@@ -102,7 +104,7 @@ class _Matcher:
             self.pairing.matches[name] = found
             if reason:
                 self.pairing.guesses[name] = reason
-        self.pairing.doubts |= {name: Doubt(found[:_MOST_CANDIDATES], True) for name, found in rivals.items()}
+        self.pairing.doubts |= {name: Doubt(found[:_MOST_CANDIDATES], "spelling") for name, found in rivals.items()}
         self.open -= {*rivals, *(name for name, _ in sure)}
         self.free -= {found for _, found in sure}
 
@@ -114,24 +116,27 @@ class _Matcher:
             own = [name_key(each) for each in self.classes.names[name]]
             wants_hints = by_words and number < _MOST_HINTED
             scored = [
-                (score, _numbers(key) == _numbers(close), owners[close])
+                (score, _numbers(key) == _numbers(close), key == own[0], owners[close])
                 for key in own
                 for close, score, _ in process.extract(
                     key, keys, scorer=fuzz.ratio, score_cutoff=75 if wants_hints else 90, limit=_MOST_CANDIDATES
                 )
             ]
-            near = {found for score, same_numbers, found in scored if score >= 90 and same_numbers}
-            near |= related.get(name, set())
+            near = {(is_own, found) for score, same_numbers, is_own, found in scored if score >= 90 and same_numbers}
+            alike = {found for _, found in near} | related.get(name, set())
             hints = self._sharing_a_rare_word(name) if wants_hints else set()
-            ranked = self._closest(own, near) or [*self._closest(own, hints), *(f for *_, f in sorted(scored)[::-1])]
-            self.pairing.doubts[name] = Doubt(list(dict.fromkeys(ranked))[:_MOST_CANDIDATES], bool(near))
+            ranked = self._closest(own, alike) or [*self._closest(own, hints), *(f for *_, f in sorted(scored)[::-1])]
+            candidates = list(dict.fromkeys(ranked))[:_MOST_CANDIDATES]
+            is_misspelt = any(is_own for is_own, _ in near)
+            self.pairing.doubts[name] = Doubt(candidates, "spelling" if is_misspelt else "words" if alike else "little")
 
     def _related(self) -> dict[str, set[str]]:
         """Find the free names that have all the words of a class's name, or no others."""
         ours = NameList({name: self.classes.names[name] for name in self.open})
         theirs = NameList({name: self.given.names[name] for name in self.free})
         related = defaultdict(set)
-        for name, found in [*_within(ours, theirs), *((b, a) for a, b in _within(theirs, ours))]:
+        shortened = [pair for pair in self.shortened if pair[1] in self.free]
+        for name, found in [*shortened, *_within(ours, theirs), *((b, a) for a, b in _within(theirs, ours))]:
             related[name].add(found)
         return related
 
@@ -146,6 +151,14 @@ class _Matcher:
             return max(fuzz.ratio(key, name_key(name)) for key in own for name in self.given.names[found])
 
         return sorted(sorted(candidates)[:100], key=likeness, reverse=True)
+
+
+def _best_supported(left: NameList, right: NameList, keys: Callable[[str], Iterable[object]]) -> Pairs:
+    """Pair things that share a name. Of two robins, the one that also has the class's scientific name wins."""
+    theirs = right.by(keys)
+    shared = Counter((a, b) for key, ours in left.by(keys).items() for b in theirs.get(key, ()) for a in ours)
+    most = {name: count for (name, _), count in reversed(shared.most_common())}
+    return {pair for pair, count in shared.items() if count == most[pair[0]]}
 
 
 def _within(short: NameList, full: NameList) -> Pairs:

@@ -66,7 +66,7 @@ def respellings(name: str) -> Iterator[str]:
     forms = [name]
     if parts := _INVERTED.fullmatch(without_numbering(name).replace("_", " ")):
         head, aside = parts[1], parts[2] or parts[3]
-        forms += [head, aside] if _BINOMIAL.fullmatch(aside) else [f"{aside} {head}"]
+        forms += [head, aside] if is_binomial(aside) else [f"{aside} {head}"]
     for form in forms:
         for words in (_plain_words(form), words_of(form)):
             # `Tomato/Tomato mosaic virus`, flattened into one name, has its group twice.
@@ -74,6 +74,10 @@ def respellings(name: str) -> Iterator[str]:
             # A name without a variety means the standard one.
             words = words[1:] if len(words) > 1 and words[0] == "standard" else words
             yield re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words)) or name
+
+
+def is_binomial(name: str) -> bool:
+    return bool(_BINOMIAL.fullmatch(name.replace("_", " ")))
 
 
 def latin_stems(name: str) -> list[str]:
@@ -106,7 +110,16 @@ class Slips:
         ]
 
     def pairs(self, left: NameList, right: NameList) -> Pairs:
-        return _looked_up(left, right.by_words, self.of)
+        """Pair names by a slip, but not in a genus: `Coracias temminckii` is not `Coracina temminckii`."""
+
+        def genera(names: Sequence[str]) -> set[str]:
+            return {_plain_words(name)[0] for name in names if is_binomial(name)}
+
+        found = {
+            (a, b): (genera(left.names[a]), genera(right.names[b]))
+            for a, b in _looked_up(left, right.by_words, self.of)
+        }
+        return {pair for pair, (ours, theirs) in found.items() if ours & theirs or not (ours and theirs)}
 
 
 def turned(words: Words) -> list[Words]:

@@ -41,7 +41,7 @@ class TableCells:
 
         Args:
             known: readings from a model's tables, which columns of the same name keep.
-            fixed: the kinds of columns that are not to be read, by header.
+            fixed: the kinds of some columns, by header, whatever their cells hold.
             picked: the headers of columns that are to be read, whatever they look like.
         """
         earlier, fixed = {column.key: column for column in known if column.kind != "empty"}, fixed or {}
@@ -49,8 +49,10 @@ class TableCells:
         self._units = {text: header.unit for text, header in self._headers.items()}
         # A model that has learned from a column needs it of its new classes too.
         fixed = {t: kind for t, kind in fixed.items() if kind == "unwanted" or not self._is_in(t, earlier)}
-        self._cells = [cell for cell in cells if cell.column not in fixed]
-        stated = dict.fromkeys(c[1:] for c in self._cells if not (is_unknown(c.text) or is_error(c.text)))
+        self._cells = [cell for cell in cells if fixed.get(cell.column) in (None, "articles")]
+        stated = dict.fromkeys(
+            cell[1:] for cell in cells if not (cell.column in fixed or is_unknown(cell.text) or is_error(cell.text))
+        )
         texts: dict[Header, list[str]] = {header: [] for text, header in self._headers.items() if text not in fixed}
         for _, column, text in stated:
             texts[self._headers[column]].append(text)
@@ -105,7 +107,7 @@ class TableCells:
             return []
         if is_error(cell.text):
             raise ValueError("is a spreadsheet's error")
-        if cell.text in self._codes[header]:
+        if cell.text in self._codes.get(header, ()):
             raise ValueError("looks like a code for a missing value")
         return column.facts(cell.text, decimal=self._decimal, header_unit=self._units[cell.column])
 

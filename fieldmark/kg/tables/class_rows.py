@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.progress import log
 from fieldmark.data.classes.facts import value_key
-from fieldmark.data.classes.names import Names, name_key
+from fieldmark.data.classes.names import Names, name_key, without_authority
+from fieldmark.data.classes.spellings import is_binomial
 from fieldmark.data.photos.cub import cub_attributes, find_cub
 from fieldmark.data.tables.class_column import ClassColumn, find_class_column, header_key
 from fieldmark.data.tables.quantities import read_quantity
@@ -22,6 +24,7 @@ from fieldmark.kg.tables.headers import holds_names
 _ATTRIBUTE_HEADERS = {"attribute", "trait", "property", "feature", "relation", "variable", "character", "trait name"}
 _VALUE_HEADERS = {"value", "strength", "score", "state", "trait value"}
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average")
+_LISTS_NAMES = re.compile("synonym|alias|names")
 _EPITHET = re.compile(r"[a-z][a-z-]+( [a-z-]+)?")
 
 
@@ -71,6 +74,9 @@ class ClassRows:
                 skipped.append(f"'{name}' (line {self.rows[name][0].line})")
             else:
                 cells += (cell for row in self.rows[name] for cell in self._cells_of(name, row))
+        if several := [name for name in needed if len(self.rows[name]) > 1 and not self.long_form]:
+            lines = (f"{name} (lines {listing(r.line for r in self.rows[name])})" for name in sorted(several))
+            log.info("%s: combined the rows of %s", self.table.path, listing(lines))
         if skipped:
             log.warning("%s: left out faulty rows of other classes: %s", self.table.path, listing(skipped))
         return cells
@@ -86,9 +92,9 @@ class ClassRows:
                 )
 
     def _names_in(self, row: Row) -> list[str]:
-        names: list[str] = []
+        names = [row.cells[self.class_column.position]]
         for position in self.name_columns:
-            is_list = re.search("synonym|alias|names", header_key(self.table.header[position]))
+            is_list = _LISTS_NAMES.search(header_key(self.table.header[position]))
             cell = row.cells[position]
             names += read_list(cell) if is_list else [part.strip() for part in re.split("[;|]", cell)]
         return [name for name in names if not is_unknown(name)]
@@ -105,13 +111,6 @@ class ClassRows:
                     f"{row.line}: '{theirs}' and '{ours}' on line {first.line} are the same class once punctuation "
                     "and numbering are set aside. Spell them alike, or rename one."
                 )
-            for other in self.name_columns:
-                a, b = first.cells[other], row.cells[other]
-                if not (is_unknown(a) or is_unknown(b)) and name_key(a).split()[:2] != name_key(b).split()[:2]:
-                    return (
-                        f"{row.line}: '{name}' is '{b}' here, but '{a}' on line {first.line}. Make the two agree, "
-                        "rename one, or choose another column with --set class_column=HEADER."
-                    )
         return ""
 
     def _cells_of(self, name: str, row: Row) -> list[Cell]:
@@ -165,7 +164,8 @@ def read_class_rows(path: Path, names: Names, *, wanted: Sequence[str] = (), nam
         log.warning("%s: left out rows that describe no class in %s: %s", table.path, column, listing(skipped))
     if not rows:
         raise InputError(f"{path}: says nothing about any class in {column}. Fill in its other columns.")
-    return ClassRows(table, column, dict(rows), name_columns, form)
+    scientific = [p for p in name_columns if not _LISTS_NAMES.search(header_key(table.header[p]))]
+    return ClassRows(table, column, _without_homonyms(rows, scientific), name_columns, form)
 
 
 def is_called(header: str, name: str) -> bool:
@@ -207,8 +207,30 @@ def _with_binomials(table: Table) -> Table:
         name = f"{row.cells[genus]} {row.cells[species]}".strip() if row.cells[species] else ""
         return replace(row, cells=[*row.cells[:species], name, *row.cells[species + 1 :]])
 
-    header = [*table.header[:species], "species", *table.header[species + 1 :]]
+    header = [
+        *table.header[:species],
+        f"species ({table.header[genus]} + {table.header[species]})",
+        *table.header[species + 1 :],
+    ]
     return replace(table, header=header, rows=list(map(joined, table.rows)))
+
+
+def _without_homonyms(rows: Mapping[str, list[Row]], positions: Sequence[int]) -> dict[str, list[Row]]:
+    """File two species that share a name, as the robins do, under their scientific names.
+
+    Two names with one genus or one epithet are left together, as a species that has been split or moved.
+    """
+    filed: dict[str, list[Row]] = defaultdict(list)
+    for name, own in rows.items():
+        parting = next((p for p in positions if len(own) > 1 and _are_unrelated({r.cells[p] for r in own})), None)
+        for row in own:
+            filed[name if parting is None or is_unknown(row.cells[parting]) else row.cells[parting]].append(row)
+    return dict(filed)
+
+
+def _are_unrelated(names: Collection[str]) -> bool:
+    binomials = [name_key(name).split() for name in map(without_authority, names) if is_binomial(name)]
+    return any(a[0] != b[0] and a[1][:-2] != b[1][:-2] for a, b in combinations(binomials, 2))
 
 
 def _is_one_to_one(classes: Sequence[str], others: Sequence[str]) -> bool:

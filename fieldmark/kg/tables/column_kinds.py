@@ -12,6 +12,7 @@ from fieldmark.kg.tables.columns import Column, Kind
 from fieldmark.kg.tables.headers import Header
 
 _FILE = re.compile(r"(https?://|www\.)\S+|\S.*\.(jpe?g|png|webp|tiff?|gif|txt|pdf|html?|wav|mp3)", re.IGNORECASE)
+_MASS = re.compile(r"((min|max|mean|adult|body|male|female) )*(mass|weight)")
 _WORDS_IN_AN_ITEM = 6
 _WORDS_IN_A_LIST = 25
 _ROWS_TO_CALL_UNIQUE = 12
@@ -60,12 +61,13 @@ def infer_columns(
 
 
 def missing_codes(header: Header, cells: Iterable[str], decimal: str) -> set[str]:
-    """Find numbers that stand for "unknown": a lone -99, a -1 among sizes, or a 9999 far above the rest."""
+    """Find codes for "unknown": a lone -99, a -1 among sizes, a mass of 0, or a 9999 far above the rest."""
     values = {cell: amount.low for cell in set(cells) if (amount := read_quantity(cell, decimal=decimal))}
     ordered = sorted(set(values.values()))
     if len(ordered) < 2:
         return set()
     is_low = ordered[1] >= 0 and (ordered[0] == -99 or (ordered[0] in (-1, -9) and header.is_size))
+    is_low |= ordered[0] == 0 and bool(_MASS.fullmatch(header.relation))
     is_high = ordered[-1] in (999, 9999, 99999) and ordered[-1] > 10 * ordered[-2]
     return {cell for cell, n in values.items() if (is_low and n == ordered[0]) or (is_high and n == ordered[-1])}
 

@@ -11,13 +11,14 @@ from fieldmark.data.tables.quantities import is_known_unit
 from fieldmark.kg.tables.columns import Kind, relation_name
 
 _TYPE = re.compile(r"(?<=\S) ?\((str|string|int|integer|float|bool|text)\)$")
-_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]{1,12})[)\]]|[ _.](\S{1,6}))")
+_UNIT = re.compile(r"(.+?)(?: ?[(\[]([^()\[\]]{1,12})[)\]]|[ _.]([^\s_.]{1,6}))")
+_CODE = re.compile(r"^\d+[-.]\d+_(?=[^\W\d])")  # As in `5-1_AdultBodyMass`.
 _SIZE = re.compile(
     r"length|width|height|depth|weight|mass|size|span|diameter|distance|longevity|expectancy|speed"
     r"|\b(count|number|age|years?|days|len|index|rank|popularity|lat|latitude|long|longitude|min|max)\b"
 )
 _IDENTIFIER = re.compile(r"(.* )?(id|key|url|uri|link|guid|uuid|path)|index|no|nr|row|#|sequence|unnamed.*|")
-_NOTES = re.compile(r"(.* )?(notes?|comments?|remarks?)")
+_NOTES = re.compile(r"(.* )?(notes?|comments?|remarks?)|obs")
 _PROSE = re.compile(r"(.* )?(descriptions?|summary|abstract)")
 _PROVENANCE = re.compile(
     r"(.* )?(references?|refs?|citations?|doi|inferred|inference|imputed)( .*)?"
@@ -25,12 +26,15 @@ _PROVENANCE = re.compile(
     r"|(data )?(sources?|quality|certainty)|authors?|authority|observer|recorder|editor|timestamp"
     r"|date( (of )?(entry|entered|added|recorded|updated|modified|created))?|entry date|(last )?(updated?|modified)"
 )
-_SAMPLE_SIZE = re.compile(r"n|sample size|(.* )?(specimens?( .*)?|total individuals|measures|samples)|individuals")
+_SAMPLE_SIZE = re.compile(
+    r"n|(.* )?(sample size|specimens?( .*)?|total individuals|measures|samples)|individuals"
+    r"|(n|no|number)( of)?( .*)? (accounts|records|observations|studies|sources)"
+)
 _SEXES = {"female", "females", "male", "males", "unknown", "unsexed"}
 # After the start of another column's header, these say how that column was filled in.
 _ABOUT_A_COLUMN = re.compile(r"(.+) (sources?|certainty|confidence|quality|method|n|sd|se|spec(ies)? level)")
 _NAME_WORDS = re.compile(
-    r"(?:(?:names?|nom|nombre|nome|naam|of|the|other|full|accepted|alternative|old|former|local|original"
+    r"(?:(?:names?|nom|nombre|nome|naam|of|the|other|full|accepted|alternative|old|former|local|original|verbatim"
     r"|common|vernacular|commun|común|english|french|german|spanish|dutch|deutscher|latin\w*|sci|s?cient[ií]f\w+"
     r"|wissenschaftlicher|species|taxon|breed|class|label|alias(?:es)?|aka|also|known|as) )+"
     r"|(?:.* )?(?:binomial|synonyms?) "
@@ -46,7 +50,7 @@ class Header:
     @classmethod
     def parse(cls, text: str) -> "Header":
         """Take apart `has_wing_color::blue` and `Wingspan (cm)`."""
-        text = _TYPE.sub("", unicodedata.normalize("NFKC", text))
+        text = _CODE.sub("", _TYPE.sub("", unicodedata.normalize("NFKC", text)))
         relation, _, value = text.partition("::")
         found = None if value else _UNIT.fullmatch(text)
         unit = (found[2] or found[3]).lower().replace("μ", "µ") if found else ""

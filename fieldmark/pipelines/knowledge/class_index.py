@@ -39,8 +39,9 @@ class ClassIndex:
         sought = self._sought()
         expected = {self.spelling[self.names.key(name)] for name in self.listed or self._fallback}
         # With a list of classes, a row that is not on it adds no class, and so cannot double one of the model's.
+        settled = sought.keys() - expected if self.listed else ()
         found = self.review.pair(
-            source, sought, given, expected=expected, settled=sought.keys() - expected if self.listed else ()
+            source, sought, given, expected=expected, settled=settled, adds_classes=not self.listed
         )
         keys = {name: self.names.key(found.get(name, name)) for name in given}
         for name, key in keys.items():

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from fieldmark.data.base.errors import InputError, choose_from, line_by_line
 from fieldmark.data.base.progress import log
-from fieldmark.kg.tables.attributes import AttributeTable, TableCells, share_scales
-from fieldmark.kg.tables.class_rows import ClassRows, is_called, read_class_rows
+from fieldmark.kg.tables.article_files import article_columns, read_article_files
+from fieldmark.kg.tables.attributes import TableCells, share_scales
+from fieldmark.kg.tables.class_rows import Cell, ClassRows, is_called, read_class_rows
 from fieldmark.kg.tables.columns import Kind
 from fieldmark.pipelines.knowledge.class_index import ClassIndex
 from fieldmark.pipelines.knowledge.content import SourceContent
@@ -27,7 +28,7 @@ def read_tables(options: KnowledgeOptions, index: ClassIndex) -> Iterator[Source
     keys: dict[str, dict[str, str]] = {}
     # A table that has the classes' own names goes first: it may give the scientific names that the next one needs.
     while waiting := [path for path in tables if path not in keys]:
-        path = max(waiting, key=lambda each: index.overlap(tables[each].other_names))
+        path = max(waiting, key=lambda each: (index.overlap(tables[each].other_names), len(tables[each].name_columns)))
         keys[path] = index.match(path, tables[path].other_names)
     wanted = set(map(index.names.key, index.listed))
     needed = {path: {name for name, key in keys[path].items() if key in wanted or not wanted} for path in tables}
@@ -35,7 +36,7 @@ def read_tables(options: KnowledgeOptions, index: ClassIndex) -> Iterator[Source
     share_scales(cells.values())
     for path, rows in tables.items():
         table = cells[path].read()
-        _list_spoilt(path, table, needed[path])
+        _list_spoilt(path, table.spoilt, needed[path])
         # A table may be there only to give other names.
         named = [name for name in rows.rows if name in table.facts or (name in needed[path] and rows.other_names[name])]
         facts = {name: table.facts.get(name, []) for name in named}
@@ -72,19 +73,23 @@ def _cells(
         if (settings.columns and header not in picked) or any(is_called(header, n) for n in settings.skip_columns)
     }
     fixed |= {rows.table.header[p]: "names" for p in rows.name_columns if rows.table.header[p] not in picked}
+    cells = rows.cells([name for name in rows.rows if name in kept], needed=needed)
+    linked = [header for header in article_columns(rows.table) if header not in fixed]
+    articles, missing = read_article_files(rows.table.path, [cell for cell in cells if cell.column in linked])
+    _list_spoilt(str(rows.table.path), missing, needed)
     return TableCells(
-        rows.cells([name for name in rows.rows if name in kept], needed=needed),
+        [*(cell for cell in cells if cell.column not in linked), *articles],
         known=index.known_columns,
         usual_decimal=rows.table.usual_decimal,
-        fixed=fixed,
+        fixed=fixed | dict.fromkeys(linked, "articles"),
         picked=picked,
     )
 
 
-def _list_spoilt(path: str, table: AttributeTable, needed: set[str]) -> None:
+def _list_spoilt(path: str, spoilt: Sequence[tuple[Cell, str]], needed: set[str]) -> None:
     lines = [
         f"line {cell.line}, {cell.row}: '{cell.text[:40]}' under '{cell.column}' {reason}"
-        for cell, reason in table.spoilt
+        for cell, reason in spoilt
         if cell.row in needed
     ]
     if lines:

@@ -8,27 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldmark import InputError
-from fieldmark.data.classes.names import Names
 from fieldmark.data.tables.quantities import read_quantity
 from fieldmark.data.tables.reader import read_table
-from fieldmark.kg.tables.attributes import read_attributes
 from fieldmark.kg.tables.cells import read_months
 
 CLEAN = "class,wing::blue,wing::red,crest,length (cm),food\nJay,80,20.5,yes,30,nuts\nNA,0,100,no,10,seeds\n"
 
 
-def facts_of(path, **options):
-    table = read_attributes(path, Names(), **options)
-    return {name: {(f.relation, f.value): f.strength for f in facts} for name, facts in table.facts.items()}
-
-
-def test_a_clean_table(write):
+def test_a_clean_table(write, facts_of):
     facts = facts_of(write("t.csv", CLEAN))
     assert {key: strength for key, strength in facts["Jay"].items() if strength} == {
         ("wing", "blue"): 0.8,
         ("wing", "red"): 0.205,
         ("crest", "yes"): 1,
-        ("length", "about 30 cm"): 1,
+        **{("length", f"over {size} cm"): 1 for size in (10, 15, 20, 25)},
         ("food", "nuts"): 1,
     }
     assert facts["NA"]["wing", "blue"] == 0
@@ -54,11 +47,11 @@ def test_a_clean_table(write):
         "Jay,food,nuts\nNA,wing::blue,0\nNA,wing::red,100\nNA,crest,no\nNA,length (cm),10\nNA,food,seeds\n",
     ],
 )
-def test_tables_as_people_save_them(write, saved):
+def test_tables_as_people_save_them(write, saved, facts_of):
     assert facts_of(write("saved.csv", saved)) == facts_of(write("clean.csv", CLEAN))
 
 
-def test_a_workbook_with_percent_cells(tmp_path, write):
+def test_a_workbook_with_percent_cells(tmp_path, write, facts_of):
     book = openpyxl.Workbook()
     for row in [
         ["My birds"],
@@ -74,42 +67,37 @@ def test_a_workbook_with_percent_cells(tmp_path, write):
     assert facts_of(tmp_path / "t.xlsx") == facts_of(write("clean.csv", CLEAN))
 
 
-def test_an_empty_cell_states_nothing(write):
+def test_an_empty_cell_states_nothing(write, facts_of):
     facts = facts_of(write("t.csv", "class,wing::blue,wing::red\nJay,,20\nCrow,0,n/a\n"))
     assert facts == {"Jay": {("wing", "red"): 0.2}, "Crow": {("wing", "blue"): 0}}
 
 
-def test_unmarked_strengths_on_either_scale(write):
+def test_unmarked_strengths_on_either_scale(write, facts_of):
     hundreds = write("a.csv", "class,furry,swims,stripes,length\nOtter,80,95,0.5,90\nZebra,10,0,0,12\n")
     ones = write("b.csv", "class,furry,swims,stripes,length\nOtter,0.8,0.95,0.005,90\nZebra,0.1,0,0,12\n")
     assert facts_of(hundreds) == facts_of(ones)
-    assert (facts_of(hundreds)["Otter"]["furry", "yes"], facts_of(hundreds)["Otter"]["length", "about 90"]) == (0.8, 1)
+    otter = facts_of(hundreds)["Otter"]
+    assert (otter["furry", "yes"], otter["length", "over 70.5"]) == (0.8, 1)
 
 
-def test_a_rare_colour_keeps_the_scale_of_its_relation(write):
+def test_a_rare_colour_keeps_the_scale_of_its_relation(write, facts_of):
     assert (
         facts_of(write("t.csv", "class,wing::pink,wing::red\nJay,0.5,20\nCrow,1,70\n"))["Crow"]["wing", "pink"] == 0.01
     )
 
 
-def test_a_size_is_shared_between_its_nearest_knots(write):
-    columns = read_attributes(write("t.csv", "class,length\nA,10\nB,50\n"), Names()).columns
-    facts = facts_of(write("new.csv", "class,length\nC,24\nD,20–30\n"), known=list(columns.values()))
-    assert {value: share for (_, value), share in facts["C"].items() if share} == {"about 20": 0.6, "about 30": 0.4}
-    assert {value: share for (_, value), share in facts["D"].items() if share} == {"about 20": 0.5, "about 30": 0.5}
-
-
-def test_lists_months_notes_and_identifiers(write):
+def test_lists_months_prose_and_identifiers(write, read):
     rows = [
-        f"moth {chr(97 + n)},oak; birch,May–Aug,Aus b{'u' * n}s,Seen once by the old mill late in year {n}"
+        f"moth {chr(97 + n)},oak; birch,May–Aug,Aus b{'u' * n}s,K{n}x,Seen once by the old mill late in year {n}"
         for n in range(12)
     ]
-    table = read_attributes(write("t.csv", "\n".join(["class,host,flies,latin,seen", *rows])), Names())
-    assert [column.kind for column in table.columns.values()] == ["lists", "months", "identifiers", "notes"]
+    table = read(write("t.csv", "\n".join(["class,host,flies,latin,voucher,seen", *rows])))
+    assert [column.kind for column in table.columns.values()] == ["lists", "months", "names", "identifiers", "articles"]
     assert [f.value for f in table.facts["moth a"] if f.strength] == ["oak", "birch", "may", "june", "july", "august"]
+    assert table.articles["moth b"] == "Seen once by the old mill late in year 1"
 
 
-def test_a_column_called_class_may_be_a_rank(write):
+def test_a_column_called_class_may_be_a_rank(write, facts_of):
     assert list(facts_of(write("t.csv", "class,order,species\nAves,A,Jay\nAves,B,Crow\nAves,B,Rook\n"))) == [
         "Jay",
         "Crow",
@@ -120,10 +108,6 @@ def test_a_column_called_class_may_be_a_rank(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("class,wing::blue\nJay,80\nCrow,120\n", r"t.csv:3: '120' under 'wing::blue' is not yes, no or a strength"),
-        ("class,size\n" + "".join(f"b{n},{n}\n" for n in range(9)) + "Jay,big\n", r"t.csv:11: 'big' under 'size'"),
-        ("class,size\nA,3 cm\nB,4 cm\nC,5 kg\n", r"t.csv:4: '5 kg' under 'size' is in 'kg'"),
-        ("class,a\nJay,1\nJay,0\n", "different row on line 2"),
         ("class,a,b,c\nJay,1,1,1\nCrow,1,5,1,1\n", "t.csv:3: has 5 cells"),
         ('class,a\n"Jay,1\nCrow,0\n', "quote that is never closed"),
         ("Jay,1,2\nCrow,3,4\n", "Add a header"),
@@ -131,7 +115,7 @@ def test_a_column_called_class_may_be_a_rank(write):
         ("", "no table"),
     ],
 )
-def test_mistakes_name_their_place(write, content, message):
+def test_mistakes_name_their_place(write, content, message, facts_of):
     with pytest.raises(InputError, match=message):
         facts_of(write("t.csv", content))
 
@@ -159,7 +143,7 @@ def test_months_wrap_around_the_year():
     assert read_months("maroon") is None
 
 
-def test_cub_folder_equals_its_table(real_data):
+def test_cub_folder_equals_its_table(real_data, facts_of):
     folder, table = facts_of(real_data / "cub"), facts_of(real_data / "attributes.csv")
     assert list(folder) == list(table)
     assert all(folder[name] == pytest.approx(table[name], abs=6e-4) for name in table)
@@ -183,7 +167,7 @@ pieces = st.sampled_from(
 
 
 @given(st.lists(pieces, max_size=40).map("".join))
-def test_any_text_gives_facts_or_a_message(tmp_path_factory, text):
+def test_any_text_gives_facts_or_a_message(tmp_path_factory, facts_of, text):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(text.encode())
     with suppress(InputError):

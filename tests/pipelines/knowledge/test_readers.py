@@ -23,7 +23,7 @@ def test_one_more_reader_is_matched_merged_and_checked_like_the_rest(write, monk
     assert found.facts_by_class({}) == {"Blue Jay": [Fact("family", "Corvidae"), Fact("status", "common")]}
     assert (found.articles, found.sources[0].missing) == ({"blue jay": "A noisy bird."}, ["Wren"])
     assert read_knowledge(options, Names(), ["Blue Jay", "Arctic tern"]).sources[0].missing == []
-    with pytest.raises(InputError, match="Jay, in checklist: perhaps BLUE-JAY"):
+    with pytest.raises(InputError, match="checklist: covers none of the classes"):
         read_knowledge(options, Names(), ["Jay"])
 
 
