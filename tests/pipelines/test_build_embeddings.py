@@ -65,7 +65,7 @@ def test_a_near_match_stops_until_names_or_a_setting_settle_it(build, tmp_path, 
     sources = {"attributes": write("t.csv", "class,sea\nArctic Tern,yes\nCrow,no\n"), "articles": tmp_path / "articles"}
     with pytest.raises(InputError, match="Arctic Tern, in articles: perhaps Tern"):
         build(**sources)
-    assert build(**sources, names=write("n.csv", "Tern,Arctic Tern\n")).embeddings.classes == [
+    assert build(**sources, names=write("n.csv", "Arctic Tern,Tern\n")).embeddings.classes == [
         "Arctic Tern",
         "Crow",
     ]

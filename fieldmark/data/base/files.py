@@ -13,14 +13,17 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.progress import log
 from fieldmark.data.base.provenance import is_own_output
 
 PathLike = str | os.PathLike[str]
 
+_ACCENTED = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
 MAX_TEXT_BYTES = 512 * 2**20
 MAX_EXPANSION = 300
 _ABANDONED_AFTER = 3600  # Seconds.
@@ -94,18 +97,24 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return read_encoded(path)[0]
-
-
-def read_encoded(path: Path) -> tuple[str, bool]:
-    """Give a file's text, and whether it was in Unicode. Any other file is taken for Windows-1252."""
     from bs4 import UnicodeDammit  # Slow to import, and a plain query reads no text.
 
     decoded = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path}: is not a text file. Save it as plain text in UTF-8.")
-    return text, (decoded.original_encoding or "utf").startswith("utf")
+    if not (decoded.original_encoding or "utf").startswith("utf") and (word := _ACCENTED.search(text)):
+        _warn_of_encoding(path, word[0])
+    return text
+
+
+@cache  # A file may be read more than once.
+def _warn_of_encoding(path: Path, word: str) -> None:
+    log.warning(
+        "%s: is not in UTF-8, so it was read as Western European text, with words such as '%s'. "
+        "If any letters are wrong, save the file as UTF-8.",
+        *(path, word),
+    )
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

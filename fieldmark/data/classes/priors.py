@@ -35,6 +35,8 @@ def log_prior(prior: PathLike, photo_counts: Mapping[str, int], names: Names) ->
 
 def _from_table(path: Path, classes: list[str], names: Names) -> np.ndarray:
     table = with_header(read_grid(path), wanted=classes, names=names)
+    if not table.rows:
+        raise InputError(f"{path}: is empty. Write rows of: class,frequency")
     naming = find_class_column(table, wanted=classes, names=names)
     matches = names.match(table.column(naming.position), classes)
     table = replace(table, rows=[row for row in table.rows if row.cells[naming.position] in matches])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from zipfile import ZipFile
 
 from fieldmark.data.base.errors import InputError, listing
-from fieldmark.data.base.files import MAX_TEXT_BYTES, content_suffix, existing, read_encoded
+from fieldmark.data.base.files import MAX_TEXT_BYTES, content_suffix, existing, read_text
 from fieldmark.data.base.progress import log
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -39,7 +39,6 @@ class Table:
     header: list[str]
     rows: list[Row]
     usual_decimal: str = "."  # Where numbers have decimal commas, spreadsheets separate by semicolons.
-    is_unicode: bool = True
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
@@ -48,7 +47,6 @@ class Table:
 class _Sheet(NamedTuple):
     rows: list[Row]
     separator: str = ""
-    is_unicode: bool = True
     widths: Mapping[int, int] = {}  # By line, with the empty cells at its end. A workbook's cells cannot shift.
 
     @property
@@ -93,7 +91,7 @@ def read_table(path: Path, *, keep_faulty: bool = False) -> Table:
     body = [row for row in map(fitted, body) if row.filled or row.fault]
     if not keep_faulty:
         _refuse_faults(path, body)
-    return Table(path, header.cells, body, sheet.usual_decimal, sheet.is_unicode)
+    return Table(path, header.cells, body, sheet.usual_decimal)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -105,7 +103,12 @@ def read_grid(path: Path) -> Table:
     """Read those rows as a table whose header, if it has one, is still among them."""
     sheet = _read(path)
     _refuse_faults(path, sheet.rows)
-    return Table(path, [], sheet.rows, sheet.usual_decimal, sheet.is_unicode)
+    return Table(path, [], sheet.rows, sheet.usual_decimal)
+
+
+def is_comment(cells: Sequence[str]) -> bool:
+    """Tell a comment, or the fence around a table that was copied from a chat or a README."""
+    return cells[0].startswith(("# ", "```")) or list(cells) == ["#"]
 
 
 def _refuse_faults(path: Path, rows: Sequence[Row]) -> None:
@@ -115,7 +118,7 @@ def _refuse_faults(path: Path, rows: Sequence[Row]) -> None:
 
 def _read(path: Path) -> _Sheet:
     sheet = _Sheet(_workbook_rows(path)) if content_suffix(path) in (".xlsx", ".xlsm") else _text_rows(path)
-    rows = [row for row in sheet.rows if row.cells and not (row.cells[0].startswith("# ") or row.cells == ["#"])]
+    rows = [row for row in sheet.rows if row.cells and not is_comment(row.cells)]
     margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     return sheet._replace(
         rows=[replace(row, cells=row.cells[margin:]) for row in rows] if margin else rows,
@@ -150,8 +153,7 @@ def _tidy(line: int, cells: list[str]) -> Row:
 
 
 def _text_rows(path: Path) -> _Sheet:
-    text, is_unicode = read_encoded(path)
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # Excel's hint is not a row.
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", read_text(path))  # Excel's hint is not a row.
     text = text.replace("\r\r\n", "\r\n")  # A file that was converted twice has one line there, not two.
     separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:_SAMPLE_CHARACTERS], candidate))
     if text.count(separator) > MAX_CELLS:
@@ -175,7 +177,7 @@ def _text_rows(path: Path) -> _Sheet:
             cells = [cell.replace('"', "") for cell in lines[done].split(separator)]
             done += 1
             rows.append(replace(_tidy(done, cells), fault=fault))
-    return _Sheet(rows, separator, is_unicode, widths)
+    return _Sheet(rows, separator, widths)
 
 
 def _regularity(sample: str, separator: str) -> int:

@@ -7,8 +7,9 @@ from pathlib import Path
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import content_suffix, read_lines
 from fieldmark.data.tables.class_column import header_key
+from fieldmark.data.tables.optional_header import is_aside
 from fieldmark.data.tables.quantities import read_quantity
-from fieldmark.data.tables.reader import Row, read_rows
+from fieldmark.data.tables.reader import Row, is_comment, read_rows
 from fieldmark.kg.triples import Triple, TripleFile
 
 _RDF_FORMATS = {".nt": "nt", ".ntriples": "nt", ".ttl": "turtle", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
@@ -30,6 +31,7 @@ _HEADERS = (  # Of the head, the relation and the tail.
     },
     {"tail", "object", "target", "value", "o", "t", "to", "dst", "end"},
 )
+_STRENGTH_HEADERS = {"strength", "weight", "score", "confidence", "probability", "certainty", "share"}
 _LEAST_TOP_PERCENTAGE = 10
 
 
@@ -75,25 +77,33 @@ def _unquote(cell: str) -> str:
 
 
 def _separated_triples(path: Path) -> list[Triple]:
-    rows = [row for row in _rows(path) if row.filled]
-    order = [0, 1, 2]
+    rows = [row for row in _rows(path) if row.filled and not is_comment(row.cells)]
     for index, row in enumerate(rows[:10]):
-        if header := _header_order(row, rows):
-            order, rows = header, [other for other in rows[index + 1 :] if other.cells != row.cells]
+        if order := _header_order(row, rows):
+            rows = [_in_order(other, row, order) for other in rows[index + 1 :] if other.cells != row.cells]
             break
     else:
         rows = rows[next((index for index, row in enumerate(rows[:10]) if row.filled > 1), 0) :]
     triples = []
     for row in rows:
         cells = row.cells
-        if len(cells) not in (3, 4) or not all(cells[index] for index in order):
+        if len(cells) not in (3, 4) or not all(cells[:3]):
             raise InputError(
                 f"{path}:{row.line}: expected a head, a relation and a tail, got {cells}.\n"
                 "Write the line as head<TAB>relation<TAB>tail, e.g. Blue Jay<TAB>crown<TAB>blue."
             )
         strength = _strength(cells[3], path, row.line) if cells[3:] and cells[3] else 1.0
-        triples.append(Triple(cells[order[0]], cells[order[1]], cells[order[2]], strength))
+        triples.append(Triple(cells[0], cells[1], cells[2], strength))
     return _as_shares(triples, rows, path)
+
+
+def _in_order(row: Row, header: Row, order: Sequence[int]) -> Row:
+    """Put the head, the relation, the tail and the strength first, and drop the header's other columns."""
+    others = [position for position in range(len(header.cells)) if position not in order]
+    named = [position for position in others if header_key(header.cells[position]) in _STRENGTH_HEADERS]
+    strength = named[:1] or [position for position in others if position == 3 and not is_aside(header.cells[3])]
+    cells = row.cells + [""] * (len(header.cells) - len(row.cells))
+    return Row(row.line, [cells[position] for position in (*order, *strength)] + cells[len(header.cells) :])
 
 
 def _as_shares(triples: list[Triple], rows: Sequence[Row], path: Path) -> list[Triple]:
@@ -113,7 +123,7 @@ def _as_shares(triples: list[Triple], rows: Sequence[Row], path: Path) -> list[T
 
 def _header_order(row: Row, rows: Sequence[Row]) -> list[int] | None:
     """Give the positions of the head, the relation and the tail, if this row names them."""
-    words = [header_key(cell).split() for cell in row.cells[:3]]
+    words = [header_key(cell).split() for cell in row.cells]
     keys = [
         each[0] if each[1:] in (["id"], ["name"], ["type"], ["entity"], ["node"]) else " ".join(each) for each in words
     ]
@@ -122,7 +132,7 @@ def _header_order(row: Row, rows: Sequence[Row]) -> list[int] | None:
         return found
     # Two of the three are enough above the first triple, unless the middle one is in use as a relation.
     in_place = sum(key in role for key, role in zip(keys, _HEADERS, strict=False))
-    if len(keys) == 3 and in_place == 2 and row is next(each for each in rows if each.filled > 2 or each is row):
+    if len(keys) >= 3 and in_place == 2 and row is next(each for each in rows if each.filled > 2 or each is row):
         return (
             None if any(each.cells[1:2] == row.cells[1:2] and each.cells != row.cells for each in rows) else [0, 1, 2]
         )

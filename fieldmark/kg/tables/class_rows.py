@@ -81,16 +81,6 @@ class ClassRows:
             log.warning("%s: left out faulty rows of other classes: %s", self.table.path, listing(skipped))
         return cells
 
-    def check_encoding(self, names: Iterable[str]) -> None:
-        """Stop at a name whose letters depend on which of Windows' code pages the file is in."""
-        for name in () if self.table.is_unicode else names:
-            other = name.encode("cp1252", errors="replace").decode("cp1250", errors="replace")
-            if other != name:
-                raise InputError(
-                    f"{self.table.path}:{self.rows[name][0].line}: the file is not in UTF-8, so this name may be "
-                    f"'{name}', '{other}' or something else. Save the file as CSV UTF-8."
-                )
-
     def _names_in(self, row: Row) -> list[str]:
         names = [row.cells[self.class_column.position]]
         for position in self.name_columns:

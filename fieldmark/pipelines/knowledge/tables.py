@@ -59,10 +59,6 @@ def _check_choices(settings: SourceSettings, tables: Sequence[ClassRows]) -> Non
 def _cells(
     rows: ClassRows, keys: dict[str, str], needed: set[str], index: ClassIndex, settings: SourceSettings
 ) -> TableCells:
-    wanted, present = {index.names.key(name): name for name in index.wanted}, set(keys.values())
-    # A garbled name matters if it is to be a class, or if it may be why a class was not found.
-    if not index.listed or any(not name.isascii() for key, name in wanted.items() if key not in present):
-        rows.check_encoding(name for name, key in keys.items() if key not in wanted)
     # Choosing by the name alone picks the same classes whatever the order of the rows.
     others = sorted(keys.keys() - needed, key=lambda name: (zlib.crc32(keys[name].encode()), name))
     kept = needed | set(others[:_MOST_OTHER_CLASSES])

@@ -10,7 +10,6 @@ from fieldmark.data.classes.facts import Fact
 from fieldmark.data.classes.names import name_key
 from fieldmark.data.classes.ranks import Ranks
 from fieldmark.kg.fact_matrix import FactColumns
-from fieldmark.kg.spaces import place_classes
 
 SPACE = "hierarchy"
 _OWN_SIZE, _OWN_LENGTH = 256, 2  # Each of a class's groups has the length 1.
@@ -40,14 +39,14 @@ def place_in_hierarchy(embeddings: Embeddings, ranks: Ranks) -> Embeddings:
 
 
 def _place(classes: list[str], facts: list[list[Fact]], placement: Arrays) -> Space:
-    groups = place_classes(facts, {SPACE: placement})[SPACE]
+    groups, known = FactColumns.from_arrays(placement).strengths(facts)
     # Classes of one group would share a vector, and the model would draw their prototypes together. So each gets
     # a part of its own: a random direction, as a column for each class would grow with the square of their number.
     own = [
         np.random.default_rng(list(name_key(name).encode(errors="replace"))).normal(size=_OWN_SIZE) for name in classes
     ]
-    vectors = np.hstack([groups.vectors, _OWN_LENGTH * unit_rows(np.array(own))])
-    return Space.of(vectors * groups.covered[:, None], placement)
+    vectors = np.hstack([np.sqrt(groups), _OWN_LENGTH * unit_rows(np.array(own))])
+    return Space.of(vectors * known.any(axis=1, keepdims=True), placement)
 
 
 def _facts(embeddings: Embeddings, ranks: Ranks) -> list[list[Fact]]:

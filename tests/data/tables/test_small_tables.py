@@ -103,6 +103,11 @@ def test_a_header_is_no_triple(write, header):
     assert read_triples(write("t.tsv", f"{header}\nHare\tears\tlong\n")).triples == [("Hare", "ears", "long", 1)]
 
 
+def test_the_columns_of_triples_go_by_their_header(write):
+    path = write("t.tsv", "```\nweight\ttail\tnotes\trelation\thead\n0.5\tlong\tseen\tears\tHare\n```\n")
+    assert read_triples(path).triples == [("Hare", "ears", "long", 0.5)]
+
+
 def test_a_first_triple_may_sound_like_a_header(write):
     assert len(read_triples(write("t.tsv", "Ball\ttype\tobject\nHare\ttype\tanimal\n")).triples) == 2
 

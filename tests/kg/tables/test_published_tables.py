@@ -158,13 +158,11 @@ def test_a_column_of_text_files_gives_articles_from_the_tables_own_folder(write,
     assert "line 3, Anjou: '../private.txt'" in caplog.text
 
 
-def test_names_that_depend_on_the_code_page_are_refused(write, read):
-    with pytest.raises(InputError, match=r"t.csv:2: .*Save the file as CSV UTF-8"):
-        read(write("t.csv", "druh;barva\nJeřáb;šedá\nKos;černá\n".encode("cp1250")))
-    assert list(read(write("t.csv", "nom;couleur\nHéron;gris\nMerle;noir\n".encode("cp1252"))).facts) == [
-        "Héron",
-        "Merle",
-    ]
+def test_a_table_that_is_not_in_utf_8_says_so(write, read, caplog):
+    assert "Grèbe" in read(write("fr.csv", "nom;couleur\nGrèbe;gris\nMerle;noir\n".encode("cp1252"))).facts
+    read(write("cz.csv", "druh;barva\nJeřáb;šedá\nKos;černá\n".encode("cp1250")))
+    assert "cz.csv: is not in UTF-8" in caplog.text
+    assert "'Jeøáb'. If any letters are wrong, save the file as UTF-8." in caplog.text
 
 
 def test_sizes_keep_their_ratios_from_grams_to_tonnes(write, read):

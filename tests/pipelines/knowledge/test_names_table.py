@@ -110,5 +110,5 @@ def test_avonet_and_eltontraits_for_cubs_species(real_data, know):
     found = know(tables, classes, real_data / "taxonomy.csv")
     assert min(len(source.covered) for source in found.sources) >= 192
     albatross = shown(found)["002.Laysan_Albatross"]
-    assert (float(albatross["mass"]), albatross["diet 5cat"]) == (pytest.approx(3146, abs=1), "VertFishScav")
+    assert (float(albatross["mass"]), albatross["diet 5cat"]) == (pytest.approx(3146, abs=1), "Invertebrate")
     assert not {"female", "total individuals", "mass source", "diet entered by", "spec id"} & set(albatross)
