@@ -103,7 +103,8 @@ class Bench:
         figures = {}
         if spaces:
             # The baseline takes attribute strengths as they are, where fieldmark's space holds their roots.
-            sources = [known.spaces[n].vectors ** (2 if n == "attributes" else 1) for n in spaces if n in known.spaces]
+            present = [name for name in spaces if name in known.spaces] or ["tfidf"]
+            sources = [known.spaces[name].vectors ** (2 if name == "attributes" else 1) for name in present]
             scores = baselines.class_mean_regression(train, labels, test, sources)
             figures |= {f"regression {key}": value for key, value in _figures(scores, truth, labels).items()}
         if logistic:
