@@ -7,8 +7,8 @@ import numpy as np
 import onnxruntime
 import pytest
 from comparing import answers, assert_close, on_both, on_the_device
+from device import NAME
 from fastapi.testclient import TestClient
-from simulator import NAME
 
 import fieldmark
 from fieldmark.data.photos.decoding import load_photo

@@ -3,16 +3,16 @@
 from contextlib import contextmanager
 
 import pytest
-from simulator import NAME, state
+from device import IS_REAL, NAME, activity
 
 import fieldmark
 
 
 @contextmanager
 def on_the_device(*operations):
-    before = state.operations.copy()
+    before = activity()
     yield
-    missing = set(operations) - set(state.operations - before)
+    missing = set(["allocation"] if IS_REAL else operations) - set(activity() - before)
     assert not missing, f"{missing} never ran on the device"
 
 
@@ -20,9 +20,9 @@ def on_both(work, *operations):
     """Give the result on the device, where these operations must run, and that on the CPU, where none may."""
     with on_the_device(*operations):
         found = work(NAME)
-    before = state.operations.copy()
+    before = activity()
     expected = work("cpu")
-    assert state.operations == before, f"{state.operations - before} ran on the device"
+    assert activity() == before, f"{activity() - before} ran on the device"
     return found, expected
 
 
