@@ -1,6 +1,7 @@
 import gzip
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -24,7 +25,9 @@ TURTLE = """@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2
 
 
 def knowledge(classes=(), attributes=None, triples=None):
-    return read_knowledge(KnowledgeOptions(attributes=attributes, triples=triples, out=Path()), Names(), classes)
+    with TemporaryDirectory() as folder:
+        options = KnowledgeOptions(attributes=attributes, triples=triples, out=Path(folder, "e"))
+        return read_knowledge(options, Names(), classes)
 
 
 def stated(found, name):

@@ -123,8 +123,9 @@ class NamesReview:
     def write(self) -> Path:
         """Write the table, under a numbered name if a different one, which someone may have corrected, is there."""
         content = "".join(map(csv_line, self._rows())).encode("utf-8-sig", errors="backslashreplace")
-        stem = f"{self.out.name.removesuffix('.safetensors')}-names"
-        paths = (self.out.parent / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv") for number in count(1))
+        out = self.out.resolve() if self.out.name in ("", "..") else self.out  # `--out .` has no name of its own.
+        stem = f"{out.name.removesuffix('.safetensors')}-names"
+        paths = (out.parent / (f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv") for number in count(1))
         path = next(path for path in paths if not path.exists() or (path.is_file() and path.read_bytes() == content))
         if not path.exists():
             with replacing(path) as file:

@@ -105,7 +105,7 @@ def find_class_column(
 
 def lies_within(inner: Sequence[str], outer: Sequence[str]) -> bool:
     """Tell whether one column divides the groups of another further, as species do a family."""
-    pairs = {pair for pair in zip(inner, outer, strict=True) if all(pair)}
+    pairs = {(name_key(a), name_key(b)) for a, b in set(zip(inner, outer, strict=True)) if a and b}
     return len(pairs) == len({name for name, _ in pairs}) > len({group for _, group in pairs})
 
 

@@ -38,10 +38,12 @@ def _header_position(rows: Sequence[Row], wanted: set[str]) -> int | None:
         # Further down, `label` is one of the classes. A title is narrower, or has an empty line below it.
         if above and above[-1].line == row.line - 1 and above[-1].filled >= row.filled:
             continue
-        if not below or wanted & set(map(name_key, row.cells)):
+        if wanted & set(map(name_key, row.cells)):
             continue
-        if any(map(is_class_header, row.cells)):
+        if (below or row.filled > 1) and any(map(is_class_header, row.cells)):
             return position
+        if not below:
+            continue
         words = [cell for cell in row.cells if cell.lower() != "no" and not any(map(str.isdigit, cell))]
         if row.filled > 1 and any(is_aside(cell) or header_key(cell) in TAXONOMIC_RANKS for cell in words):
             return position

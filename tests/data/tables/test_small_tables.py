@@ -38,6 +38,11 @@ def test_class_lists(write, name, content, classes):
     assert read_class_list(write(name, content)) == classes
 
 
+def test_a_header_alone_lists_no_classes(write):
+    with pytest.raises(InputError, match="lists no classes"):
+        read_class_list(write("a.csv", "id,species,family\n"))
+
+
 def test_a_known_class_is_no_header(write):
     assert read_class_list(write("a.txt", "label\nlid\n"), ["Label", "Jar", "Lid"]) == ["label", "lid"]
 
@@ -134,6 +139,11 @@ def test_a_table_of_photos_with_ranks_and_kinds(write):
         "family": "Leporidae",
         "group": "furry",
     }
+
+
+def test_a_rank_stays_one_however_its_cells_are_typed(write):
+    table = write("p.csv", "path,class,species\n1.jpg,AVES,Coot\n2.jpg,Aves.,Coot\n3.jpg,Aves,Rail\n")
+    assert read_dataset(table, Names()).classes == ["Coot", "Rail"]
 
 
 def test_a_label_column_is_guessed_only_if_it_is_alone(write):

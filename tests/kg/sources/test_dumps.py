@@ -2,6 +2,7 @@ import bz2
 import gzip
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
@@ -42,8 +43,9 @@ def lines(links):
 
 
 def facts(files, *classes, **settings):
-    options = KnowledgeOptions(triples=files, out=Path(), settings=SourceSettings(**settings))
-    found = read_knowledge(options, Names(), classes)
+    with TemporaryDirectory() as folder:
+        options = KnowledgeOptions(triples=files, out=Path(folder, "e"), settings=SourceSettings(**settings))
+        found = read_knowledge(options, Names(), classes)
     return {name: {fact[:2] for fact in stated} for name, stated in found.facts_by_class({}).items()}
 
 

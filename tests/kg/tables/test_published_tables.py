@@ -100,6 +100,20 @@ def test_the_rows_of_one_class_are_combined(write, read):
     }
 
 
+def test_two_rows_of_another_class_go_unremarked(write, read, caplog):
+    caplog.set_level("INFO")
+    table = read(write("t.csv", "species,fur\nStoat,red\nStoat,white\nFox,red\n"), ["Fox"])
+    assert (shown(table)["Fox"], caplog.text) == ({"fur": "red"}, "")
+
+
+def test_columns_of_prose_are_joined_into_an_article(write, read):
+    look, cure = "Dark rings spread over the oldest of the leaves.", "Take off every leaf that shows any spots at all."
+    table = read(
+        write("t.csv", f"index,disease_name,description,What to do\n0,Blight,{look},{cure}\n1,Rust,Orange.,\n")
+    )
+    assert table.articles == {"Blight": f"{look}\n{cure}", "Rust": "Orange."}
+
+
 def test_two_species_of_one_name_are_not_combined_unless_they_are_kin(write, read):
     rows = ["Robin,Erithacus rubecula,18", "Robin,Turdus migratorius,77", "Jay,Cyanocorax yncas,80"]
     rows += ["Jay,Cyanocorax luxuosus,70", *(f"Bird {n},Avis {'n' * n}ova,{n}" for n in range(2, 9))]

@@ -1,6 +1,7 @@
 """One round of matching for all sources, and the table that corrects it."""
 
 import csv
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +72,14 @@ def test_a_near_spelling_stops_and_the_unedited_table_says_that_it_is_another_cl
     assert list(shown(know(table, ["Red-chested Cuckoo", "Wren"], tmp_path / "model-names.csv"))) == ["Wren"]
 
 
+def test_the_table_lies_beside_an_output_that_is_the_current_folder(write, tmp_path, monkeypatch):
+    table = write("t.csv", "species,fur\nStoats,red\n")
+    (tmp_path / "weasels").mkdir()
+    monkeypatch.chdir(tmp_path / "weasels")
+    found = read_knowledge(KnowledgeOptions(attributes=table, out=Path()), Names(), ["Stoat"])
+    assert found.review.table == tmp_path / "weasels-names.csv"
+
+
 def test_a_guess_is_undone_by_a_source_that_has_both_names(write, know):
     first = write("a.csv", "class,lens\nGlass,no\nCup,no\n")
     second = write("b.csv", "class,worn\nGlasses,yes\nCup,no\n")
@@ -112,3 +121,10 @@ def test_avonet_and_eltontraits_for_cubs_species(real_data, know):
     albatross = shown(found)["002.Laysan_Albatross"]
     assert (float(albatross["mass"]), albatross["diet 5cat"]) == (pytest.approx(3146, abs=1), "Invertebrate")
     assert not {"female", "total individuals", "mass source", "diet entered by", "spec id"} & set(albatross)
+
+
+def test_plantvillages_folders_find_their_descriptions(real_data, know):
+    classes = ["Tomato__Tomato_mosaic_virus", "Tomato__Tomato_YellowLeaf__Curl_Virus", "Potato___Late_blight"]
+    found = know(real_data / "tables/disease_info.csv", classes)
+    assert sorted(found.sources[0].covered) == sorted(classes)
+    assert "mosaic" in found.articles["tomato tomato mosaic virus"].lower()

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from fieldmark import InputError
@@ -27,9 +25,9 @@ def test_one_more_reader_is_matched_merged_and_checked_like_the_rest(write, monk
         read_knowledge(options, Names(), ["Jay"])
 
 
-def test_the_fallback_counts_only_where_no_source_names_a_class(write):
+def test_the_fallback_counts_only_where_no_source_names_a_class(write, tmp_path):
     triples, table = write("t.tsv", "Jay\teats\tnuts\nWren\teats\tflies\n"), write("t.csv", "class,crest\nWren,no\n")
     for attributes, expected in ((None, ["Jay"]), (table, ["Wren"])):
-        options = KnowledgeOptions(triples=triples, attributes=attributes, out=Path())
+        options = KnowledgeOptions(triples=triples, attributes=attributes, out=tmp_path / "e")
         found = read_knowledge(options, Names(), known=Embeddings(["Jay"]), fallback=["Jay"])
         assert list(found.classes.values()) == expected
