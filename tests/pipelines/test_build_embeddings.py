@@ -60,12 +60,12 @@ def test_coverage_is_reported_per_source(cli, tmp_path, write):
 
 
 def test_a_near_match_stops_until_names_or_a_setting_settle_it(build, tmp_path, write):
-    for name in ("Tern", "Crow"):
+    for name in ("Arctic Tarn", "Crow"):
         write(f"articles/{name}.txt", f"The {name} is a bird.")
     sources = {"attributes": write("t.csv", "class,sea\nArctic Tern,yes\nCrow,no\n"), "articles": tmp_path / "articles"}
-    with pytest.raises(InputError, match="Arctic Tern, in articles: perhaps Tern"):
+    with pytest.raises(InputError, match="Arctic Tern, in articles: perhaps Arctic Tarn"):
         build(**sources)
-    assert build(**sources, names=write("n.csv", "Arctic Tern,Tern\n")).embeddings.classes == [
+    assert build(**sources, names=write("n.csv", "Arctic Tern,Arctic Tarn\n")).embeddings.classes == [
         "Arctic Tern",
         "Crow",
     ]

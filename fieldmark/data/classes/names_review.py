@@ -41,14 +41,12 @@ class NamesReview:
         settled: Collection[str] = (),
         guess: bool = True,
         insist: bool = False,
-        adds_classes: bool = True,
     ) -> dict[str, str]:
         """Give the class of each of a source's names that has one.
 
         Args:
             expected: classes that get a row in the table if the source lacks them, however unlike its names are.
             insist: stop for any class that is left over while some of the source's names are too.
-            adds_classes: whether a name that is left over becomes a class. If not, only a near spelling stops.
         """
         label = Path(source).name or source
         closed = self.names.settled.get(name_key(label), ())
@@ -56,10 +54,11 @@ class NamesReview:
         pairing = pair_names(classes, given, self.names, settled=skipped, guess=guess)
         is_left = len(pairing.matches) < len(given)
         likely = {name: doubt for name, doubt in sorted(pairing.doubts.items()) if doubt.likeness != "little"}
+        # Shared words are only worth a warning: the Italian greyhound is rightly a class beside the greyhound.
         stops = {
             name: doubt.candidates
             for name, doubt in pairing.doubts.items()
-            if doubt.likeness == "spelling" or (adds_classes and name in likely) or (insist and is_left)
+            if doubt.likeness == "spelling" or (insist and is_left)
         }
         listed = {*stops, *likely, *(expected if is_left else ())}
         notes = {name: _in_words(doubt) for name, doubt in sorted(pairing.doubts.items()) if name in listed}

@@ -40,9 +40,7 @@ class ClassIndex:
         expected = {self.spelling[self.names.key(name)] for name in self.listed or self._fallback}
         # With a list of classes, a row that is not on it adds no class, and so cannot double one of the model's.
         settled = sought.keys() - expected if self.listed else ()
-        found = self.review.pair(
-            source, sought, given, expected=expected, settled=settled, adds_classes=not self.listed
-        )
+        found = self.review.pair(source, sought, given, expected=expected, settled=settled)
         keys = {name: self.names.key(found.get(name, name)) for name in given}
         for name, key in keys.items():
             if name in found or not self.listed:

@@ -80,6 +80,13 @@ def test_the_table_lies_beside_an_output_that_is_the_current_folder(write, tmp_p
     assert found.review.table == tmp_path / "weasels-names.csv"
 
 
+def test_a_name_within_another_is_a_class_of_its_own_and_a_warning(write, know, caplog):
+    first = write("a.csv", "class,coat\nGreyhound,short\nPug,short\n")
+    second = write("b.csv", "class,size\nItalian Greyhound,small\nPug,small\n")
+    assert list(shown(know([first, second]))) == ["Greyhound", "Italian Greyhound", "Pug"]
+    assert "Greyhound: perhaps Italian Greyhound" in caplog.text
+
+
 def test_a_guess_is_undone_by_a_source_that_has_both_names(write, know):
     first = write("a.csv", "class,lens\nGlass,no\nCup,no\n")
     second = write("b.csv", "class,worn\nGlasses,yes\nCup,no\n")
