@@ -94,6 +94,28 @@ def test_two_near_names_in_one_table_are_two_classes(smaller, tmp_path, write):
     assert fieldmark.add_classes(smaller, attributes=table, out=tmp_path / "m").classes == ["aaaa 0"]
 
 
+def test_a_table_tells_a_new_folder_from_a_near_name_in_the_model(swatches, smaller, tmp_path, write):
+    swatches.draw(tmp_path / "new" / "aaaa 0", swatches.unseen[0], 2, seed=5)
+    table = write("t.csv", "class,mix::red\naaa 0,20\naaaa 0,80\n")
+    report = fieldmark.add_classes(smaller, photos=tmp_path / "new", attributes=table, out=tmp_path / "m")
+    assert (report.classes, report.photo_counts) == (["aaaa 0"], {"aaaa 0": 2})
+
+
+def test_a_folder_does_not_join_a_class_that_the_table_tells_it_from(swatches, smaller, tmp_path, write):
+    swatches.draw(tmp_path / "new" / "aaas 0", swatches.unseen[0], 2, seed=5)
+    given = {"photos": tmp_path / "new", "attributes": write("t.csv", "class,mix::red\naaa 0,20\naaas 0,80\n")}
+    with pytest.raises(InputError, match="'aaas 0' was taken for 'aaa 0' in the model"):
+        fieldmark.add_classes(smaller, **given, out=tmp_path / "m")
+    names = tmp_path / "m-names.csv"
+    names.write_bytes(names.read_bytes().replace(b"aaas 0,aaa 0", b"aaas 0,"))
+    assert fieldmark.add_classes(smaller, **given, names=names, out=tmp_path / "m").classes == ["aaas 0"]
+
+
+def test_a_name_that_holds_one_of_the_models_is_a_new_class(swatches, smaller, tmp_path):
+    swatches.draw(tmp_path / "new" / "Lesser aaa 0", swatches.unseen[0], 2, seed=5)
+    assert fieldmark.add_classes(smaller, photos=tmp_path / "new", out=tmp_path / "m").classes == ["Lesser aaa 0"]
+
+
 def test_the_model_itself_is_no_output(swatches, smaller):
     with pytest.raises(InputError, match="stays as it is"):
         fieldmark.add_classes(smaller, attributes=swatches.table, out=smaller)

@@ -29,6 +29,7 @@ class NamesReview:
     names: Names
     out: Path  # The command's output, beside which the table is written.
     _columns: list[_Column] = field(default_factory=list)
+    _lists: list[set[str]] = field(default_factory=list)  # The keys of each source's names.
     table: Path | None = None  # Once it has been written.
 
     def pair(
@@ -78,12 +79,19 @@ class NamesReview:
         """Take in what a service has matched by itself."""
         self._columns.append(_Column(header, cells, notes))
 
-    def contradicted(self, lists: Iterable[Collection[str]]) -> Names | None:
-        """Give names that rule out the guesses whose two names some list has side by side, if there are any."""
-        keys, settled = [set(map(self.names.key, names)) for names in lists], dict(self.names.settled)
+    def tell_apart(self, names: Iterable[str]) -> None:
+        """Take note of names that one source lists side by side, and that are therefore different classes."""
+        self._lists.append(set(map(self.names.key, names)))
+
+    def _are_apart(self, name: str, other: str) -> bool:
+        return any({self.names.key(name), self.names.key(other)} <= keys for keys in self._lists)
+
+    def contradicted(self) -> Names | None:
+        """Give names that rule out the guesses whose two names have been told apart, if there are any."""
+        settled = dict(self.names.settled)
         for column in self._columns:
             for name in column.guesses:
-                if any({self.names.key(name), self.names.key(column.cells[name])} <= each for each in keys):
+                if self._are_apart(name, column.cells[name]):
                     settled[name_key(column.source)] = {*settled.get(name_key(column.source), ()), name_key(name)}
         return None if settled == self.names.settled else replace(self.names, settled=settled)
 
@@ -95,18 +103,21 @@ class NamesReview:
         earlier = {other: joined.get(first, first) for other, first in self.names.aliases.items()}
         return replace(self.names, aliases={first: first for first in joined.values()} | joined | earlier)
 
-    def conclude(self, *, stop: bool, lists: Iterable[Collection[str]] = ()) -> None:
-        """Write the table if there is anything to check in it, and stop if one class may be about to become two.
-
-        Two names in one of the `lists` are two classes.
-        """
+    def conclude(self, *, stop: bool) -> None:
+        """Write the table if there is anything to check in it, and stop if one class may be about to become two."""
         self.table = table = self.write() if any(column.notes for column in self._columns) else None
-        sets = list(map(set, lists))
+        for column in self._columns:
+            # Only a guess that was acted on before the sources were read can still stand against them.
+            if joined := [name for name in column.guesses if self._are_apart(name, column.cells[name])]:
+                raise InputError(
+                    f"'{joined[0]}' was taken for '{column.cells[joined[0]]}' in {column.source}, but the knowledge "
+                    f"has both. Empty that cell in {table}, and pass it as --names."
+                )
         doubts = [
             f"{name}, in {column.source}: {column.notes[name]}"
             for column in self._columns
             for name, candidates in sorted(column.stops.items())
-            if not candidates or not all(any({name, other} <= each for each in sets) for other in candidates)
+            if not candidates or not all(self._are_apart(name, other) for other in candidates)
         ]
         if stop and doubts:
             raise InputError(

@@ -11,7 +11,10 @@ from fieldmark.pipelines.knowledge.knowledge import Source
 
 def check_names(sources: Sequence[Source], review: NamesReview, *, is_listed: bool, stop: bool) -> None:
     """Write the names table, and stop at a doubt or at a source that has nothing to do with the classes."""
-    review.conclude(stop=stop, lists=[source.names for source in sources if not source.triples])
+    for source in sources:
+        if not source.triples:
+            review.tell_apart(source.names)
+    review.conclude(stop=stop)
     for source in sources:
         if not source.covered:
             table = f"Fill in {review.table}" if review.table else "Pair the names in a table"

@@ -47,7 +47,9 @@ def read_knowledge(
     review = earlier.continued(names)
     index = ClassIndex(review, classes, known or Embeddings([]), fallback)
     read = [(content, index.add(content)) for reader in READERS for content in reader(options, index)]
-    if wiser := review.contradicted(content.keys or keys for content, keys in read):
+    for content, keys in read:
+        review.tell_apart(content.keys or keys)
+    if wiser := review.contradicted():
         return read_knowledge(options, wiser, classes, known=known, fallback=fallback, review=earlier)
     read.sort(key=lambda pair: pair[0].triples is not None)
     matched = [
