@@ -75,7 +75,7 @@ def run(given, work):
     training, tests = dataset.for_training(), [sample.path for sample in dataset.for_evaluation()[1]]
     print(f"{hardware()}\n{len(training):,} {'' if given.data else 'synthetic '}training photos", flush=True)
     offline = {"HF_HUB_OFFLINE": "1"}  # Neither side waits for the hub, once the backbone is here.
-    timm.create_model(read_recipe().backbone, pretrained=True)
+    timm.create_model(read_recipe().encoder.backbone, pretrained=True)
 
     knowledge = ["--embeddings", given.embeddings] if given.embeddings else []
     train = [*FIELDMARK, "train", data, *knowledge, "--out", model]

@@ -118,7 +118,9 @@ class Encoder(nn.Module):
         pixels = (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
         last = self.backbone.forward_features(pixels)
         vectors, boxes = self.backbone.forward_head(last, pre_logits=True).float(), None  # (B, D)
-        maps: Sequence[Tensor] = list(self.taps.get_output(pixels.device).values()) if self.taps else [last]
+        # Asked for by name, because torch.compile ignores hooks and would reuse another encoder's graph.
+        tapped = self.taps.get_output(pixels.device) if self.taps else {}
+        maps: Sequence[Tensor] = [tapped[name] for name in self.spec.patch_layers] or [last]
         chosen = [self._choose(layer, vectors, 0 if whole else self.spec.patches_kept) for layer in maps]
         if self.localiser:
             attention, boxes = self.localiser(pixels)

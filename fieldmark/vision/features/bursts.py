@@ -42,7 +42,8 @@ def find_scenes(vectors: Tensor, labels: Tensor) -> Tensor:
     """
     from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and only training needs it.
 
-    features, links = F.normalize(vectors, dim=1), []
+    features = F.normalize(vectors, dim=1)
+    links: list[tuple[float, int, int]] = []
     for members in _by_class(labels):
         own = features[members]
         for block in members.split(_ROWS_AT_ONCE):

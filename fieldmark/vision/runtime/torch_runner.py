@@ -1,5 +1,6 @@
 """Running many photos through a model in torch, with decoding overlapped."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -80,7 +81,7 @@ class TorchExtractor:
         except DeviceFull:
             if len(batch) == 1 and not self._is_padded:
                 raise
-        # Outside that block, whose error holds on to the failed batch's memory.
+        gc.collect()  # The error's traceback is a cycle, which holds on to the failed batch's memory.
         unpadded, halves = replace(self, steady=False), (batch[: len(batch) // 2], batch[len(batch) // 2 :])
         return [result for half in halves if half for result in unpadded._read_in_parts(half, read)]
 

@@ -21,7 +21,8 @@ from fieldmark.web.limits import Limits
 pytestmark = pytest.mark.usefixtures("empty_cache")  # Cached features would spare the device its work.
 
 SMALL = {"backbone_weights": "random", "image_size": 32, "epochs": 1, "batch_size": 21, "filters_per_class": 2}
-RESNET = SMALL | {"backbone": "test_resnet", "precision": "fp32"}
+# A GPU draws other random numbers than the CPU does, and so would drop other units.
+RESNET = SMALL | {"backbone": "test_resnet", "precision": "fp32", "dropout": 0}
 RECIPES = {
     "default": SMALL | {"backbone": "test_vit3", "precision": "fp32"},
     "accurate": SMALL | {"backbone": "test_vit3", "precision": "fp32"},

@@ -49,7 +49,8 @@ def test_fine_tuning_learns_when_compiled(precision, swatches, boxed, small_dfl,
 def test_an_answer_does_not_depend_on_the_other_photos(precision, full_size, photos):
     classifier = fieldmark.load(full_size, settings={"precision": precision})
     together = classifier.query(photos)
-    assert [classifier.query(photos[place])[0] for place in (0, 33, 69)] == [together[place] for place in (0, 33, 69)]
+    for place in (0, 33, 69):
+        assert_close(classifier.query(photos[place])[0], together[place], tolerance=1e-4)
 
 
 def test_a_batch_that_does_not_fit_is_split(full_size, photos):

@@ -9,6 +9,7 @@ IS_REAL = bool(os.environ.get("FIELDMARK_TEST_GPU"))
 
 if IS_REAL:
     NAME = "cuda"
+    torch.backends.cudnn.allow_tf32 = False  # Its convolutions would keep 10 bits, and differ from the CPU's.
 else:
     from simulator import NAME, state
 
