@@ -48,7 +48,7 @@ def test_a_class_is_one_entity_across_sources(write):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.nt.gz", gzip.compress(b"<http://e.org/Jay> <http://e.org/food> <http://e.org/Nuts> .\n")),
+        ("a.nt.gz", gzip.compress(b"<http://e.org/Jay> <http://e.org/food> <http://e.org/Nuts> .\n", mtime=0)),
         (
             "a.rdf",
             '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://e.org/"><r:Description '

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fieldmark
 from fieldmark import InputError
+from fieldmark.vision.training import checkpoints
 from fieldmark.vision.training.loop import Loop
 
 
@@ -102,6 +104,27 @@ def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(boxed, small_d
         fieldmark.train(boxed, settings=small_dfl | {"learning_rate": 1e9}, **options)
     assert (tmp_path / "m" / "training" / "last.safetensors").read_bytes() == good
     assert fieldmark.train(boxed, settings=small_dfl, **options).held_out.accuracy > 80
+
+
+@pytest.mark.parametrize(("seconds_to_write", "epochs"), [(0, [1, 2, 3, 4, 5, 6]), (0.8, [1, 4, 6]), (100, [1, 6])])
+def test_slow_checkpoints_are_saved_less_often(seconds_to_write, epochs, boxed, small_dfl, tmp_path, monkeypatch):
+    """An epoch is six steps, of a second each."""
+    clock, saved, advance = SimpleNamespace(now=0), [], Loop.advance
+
+    def step(*given):
+        clock.now += 1
+        return advance(*given)
+
+    def write(_, name, arrays, header):
+        if name == checkpoints.LAST:
+            clock.now += seconds_to_write
+            saved.append(sum(map(bool, header["curves"]["global"])))
+
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Loop, "advance", step)
+    monkeypatch.setattr(checkpoints.Checkpointer, "_write", write)
+    fieldmark.train(boxed, recipe="dfl-resnet50", out=tmp_path / "m", settings=small_dfl | {"epochs": 6})
+    assert saved == epochs
 
 
 def test_a_validation_split_is_used_and_stays_fit_to_evaluate(boxed, small_dfl, write, tmp_path):

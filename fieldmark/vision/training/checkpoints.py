@@ -1,5 +1,6 @@
 """A fine-tuning run's folder: its last and its best checkpoint, and a log that TensorBoard reads."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,9 @@ from fieldmark.vision.training.loop import Loop
 
 FORMAT = FileFormat("fieldmark-checkpoint", version=1, made_by="train")
 LAST, BEST = "last.safetensors", "best.safetensors"
+_LONGEST_WAIT = 600  # Seconds.
+# On a GPU, writing a large model can take as long as an epoch does.
+_TRAINING_PER_WRITING = 20
 
 
 class Checkpointer:
@@ -26,6 +30,8 @@ class Checkpointer:
         self.folder, self.loop, self.identity = folder, loop, dict(identity)
         self.best_accuracy = -1.0
         self._best: dict[str, Any] = {}
+        self._is_best_saved = True
+        self._saved_at, self._saving_took = time.monotonic(), 0.0
         self._writer: Any = None
 
     def open(self, *, resume: bool) -> None:
@@ -52,12 +58,25 @@ class Checkpointer:
                 self._writer.add_scalar(name.replace(":", "/"), value, self.loop.step)
             self._writer.flush()
 
-    def save(self, accuracy: float | None) -> None:
-        """Save the last checkpoint, and before it the best one if this is that."""
+    def keep_if_best(self, accuracy: float) -> None:
+        if accuracy >= self.best_accuracy:
+            self.best_accuracy, self._is_best_saved = accuracy, False
+            self._best = {name: array.copy() for name, array in arrays_of(self.loop.objective).items()}
+
+    def save_if_due(self) -> None:
+        loop, began = self.loop, time.monotonic()
+        waited, ends_epoch = began - self._saved_at, loop.step % loop.per_epoch == 0
+        is_cheap = waited >= _TRAINING_PER_WRITING * self._saving_took
+        if loop.step == loop.steps or (ends_epoch and is_cheap) or waited > _LONGEST_WAIT:
+            self._save()
+            self._saved_at, self._saving_took = time.monotonic(), time.monotonic() - began
+
+    def _save(self) -> None:
+        """The best checkpoint goes first, so that a run resumed from the last one finds it."""
+        if not self._is_best_saved:
+            self._write(BEST, self._best, {"accuracy": self.best_accuracy})
+            self._is_best_saved = True
         loop, weights = self.loop, arrays_of(self.loop.objective)
-        if accuracy is not None and accuracy >= self.best_accuracy:
-            self.best_accuracy, self._best = accuracy, {name: array.copy() for name, array in weights.items()}
-            self._write(BEST, weights, {"accuracy": accuracy})
         state = loop.optimiser.state_dict()["state"]
         moments = {f"optimiser/{n}/{key}": t.cpu().numpy() for n, each in state.items() for key, t in each.items()}
         self._write(LAST, weights | moments, {"curves": loop.curves, "scaler": loop.scaler.state_dict()})

@@ -1,6 +1,5 @@
 """Fine-tuning: the encoder and the head trained end to end on augmented photos."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,8 +24,6 @@ from fieldmark.vision.training.head_builder import HeadBuilder
 from fieldmark.vision.training.loop import Loop
 from fieldmark.vision.training.objective import Batch, Objective
 from fieldmark.vision.training.validation_folds import class_folds, score_holdout
-
-_SECONDS_BETWEEN_CHECKPOINTS = 600
 
 
 @dataclass(frozen=True)
@@ -112,22 +109,19 @@ def _batches(loop: Loop, sources: Sequence[TrainingPhoto], photos: PhotoSet, see
 def _train(
     loop: Loop, batches: Iterator[Batch], checkpointer: Checkpointer, store: LiveStore, validation: PhotoSet
 ) -> None:
-    saved = time.monotonic()
     for losses in loop.run(batches, label="Training"):
         checkpointer.log_scalars({f"loss/{name}": loss for name, loss in losses.items()})
         checkpointer.log_scalars({"learning_rate": loop.optimiser.param_groups[-1]["lr"]})
         epoch, steps_into_it = divmod(loop.step, loop.per_epoch)
-        accuracy = None
         if not steps_into_it:
             figures = [f"{name} {curve[epoch - 1]:.3f}" for name, curve in loop.curves.items()]
             if len(validation):
                 accuracy = _accuracy(loop.objective.head, store, validation, loop)
+                checkpointer.keep_if_best(accuracy)
                 checkpointer.log_scalars({"validation/top1": accuracy})
                 figures.append(f"validation top-1 {accuracy:.1f}")
             log.info("Epoch %d of %d: %s", epoch, loop.schedule.epochs, ", ".join(figures))
-        if not steps_into_it or time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-            checkpointer.save(accuracy)
-            saved = time.monotonic()
+        checkpointer.save_if_due()
 
 
 @torch.no_grad()

@@ -53,7 +53,7 @@ def facts(files, *classes, **settings):
         ("a.ttl.bz2", bz2.compress(("# started\n" + lines(LINKS)).encode())),
         ("a_lang=en.ttl.bzip2", bz2.compress(lines(LINKS).encode())),
         ("a.nt", lines(LINKS).replace("\n", "\r\n")),
-        ("a.tsv.gz", gzip.compress("\n".join(map("\t".join, LINKS)).encode())),
+        ("a.tsv.gz", gzip.compress("\n".join(map("\t".join, LINKS)).encode(), mtime=0)),
         ("quoted.tsv", "".join(f'"{h}"\t"{r}"\t"{t}"\n' for h, r, t in LINKS)),
         ("padded.tsv", "".join(f" {h} \t{r}\t{t}\n" for h, r, t in LINKS)),
         ("a.ttl", f"@prefix : <{R}> .\n" + "".join(f":{h} <{O}{r}>\n  :{t} .\n" for h, r, t in LINKS)),
