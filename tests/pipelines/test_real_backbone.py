@@ -76,6 +76,8 @@ def test_accuracy_on_real_birds(birds, cli):
     assert figures["zero_shot"] > 75
     assert figures["unseen"] > 20
     assert figures["unknown"] < 8
+    expected = fieldmark.load(birds[0]).model.training.estimates
+    assert expected.unseen.accuracy < expected.zero_shot.accuracy
 
 
 def test_a_first_photo_raises_the_accuracy_of_classes_that_had_none(birds, tmp_path):

@@ -191,4 +191,4 @@ def test_json_gives_the_estimates_among_all_classes(swatches, photos, cli, tiny,
     assert swatches.report.unseen.among == 27
     assert report["overall"] == pytest.approx((24 * report["held_out"] + 3 * report["unseen"]) / 27, abs=0.02)
     assert report["held_out"] == pytest.approx(figures["seen"], abs=2 * report["standard_errors"]["held_out"])
-    assert report["unseen"] < report["zero_shot"]
+    assert report["unseen"] <= report["zero_shot"]
