@@ -98,7 +98,7 @@ def test_too_few_classes_to_judge_the_spaces(swatches, photos, cli, tiny, tmp_pa
 
 def test_leftovers_on_both_sides_stop_until_settled(swatches, photos, train, write):
     (photos / "ccc 2").rename(photos / "cccc 2")
-    with pytest.raises(InputError, match=r"(?s)about to become two.*cccc 2,ccc 2"):
+    with pytest.raises(InputError, match=r"(?s)could become two.*cccc 2, in the embeddings: perhaps ccc 2"):
         train(photos, embeddings=swatches.embeddings)
     paired = train(photos, embeddings=swatches.embeddings, names=write("n.csv", "cccc 2,ccc 2\n"))
     assert (len(paired.photo_counts), paired.photo_counts["cccc 2"], paired.without_knowledge) == (27, 8, [])
@@ -107,11 +107,11 @@ def test_leftovers_on_both_sides_stop_until_settled(swatches, photos, train, wri
     assert fieldmark.query(kept.out, swatches.photos / "test" / "ccc 2")[0]["predictions"][0]["class"] == "cccc 2"
 
 
-def test_a_scientific_name_in_the_table_suggests_the_pair(photos, train, tmp_path, write):
+def test_a_scientific_name_in_the_table_finds_the_class(photos, train, tmp_path, write):
     table = write("t.csv", "class,scientific name,red\nDusky,aaa 0,no\nAzure,ccc 2,no\nsss 18,Aus bus,yes\n")
     embeddings = fieldmark.build_embeddings(attributes=table, out=tmp_path / "e.safetensors", dim=4).out
-    with pytest.raises(InputError, match="aaa 0,Dusky\n  ccc 2,Azure"):
-        train(photos, embeddings=embeddings)
+    report = train(photos, embeddings=embeddings)
+    assert (report.photo_counts, report.without_knowledge) == ({"aaa 0": 8, "ccc 2": 8, "sss 18": 8}, [])
 
 
 def test_bad_and_doubly_filed_photos_are_listed_and_the_rest_trained_on(photos, train, write, caplog):
