@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import fieldmark
+from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.kg.tables.columns import Column
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ANSWERS = {
@@ -49,3 +51,14 @@ def test_saved_embeddings_open_whole():
     assert vectors.labels == ["Blue", "Green", "Red", "Yellow"]
     assert vectors.matrices["attributes"][2] == pytest.approx([0.5, 0.5, 1])
     assert vectors.matrices["transr"].shape == vectors.matrices["word2vec"].shape == (4, 4)
+
+
+def test_saved_embeddings_of_version_2_keep_their_scales():
+    saved = Embeddings.load(FIXTURES / "v2" / "embeddings.safetensors")
+    assert saved.classes == ["Gull", "Jay", "Swan", "Wren"]
+    assert list(saved.spaces) == ["transr", "attributes", "word2vec", "tfidf", "lead", "marks", "colours"]
+    # The masses run from 10 g to 10 kg in ten equal ratios, so 100 g is a third of the way up the fourth.
+    fact = next(fact for fact in saved.facts["Jay"] if fact.value == "over 79.43 g")
+    assert (fact.strength, fact.as_written) == (pytest.approx(1 / 3, abs=1e-4), "100 g")
+    mass = Column(**saved.record["columns"][0])
+    assert fact in mass.facts("100", decimal=".")
