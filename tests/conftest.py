@@ -10,6 +10,8 @@ from hypothesis import settings
 _scratch = tempfile.TemporaryDirectory(prefix="fieldmark-tests-")
 os.environ["PYSTOW_HOME"] = str(Path(_scratch.name) / "pystow")
 os.environ["FIELDMARK_CACHE"] = str(Path(_scratch.name) / "cache")
+# A mirror may ask for a wait of years, which overflows the timer of the hub's HTTP client.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.register_profile("fuzz", deadline=None, max_examples=3000, database=None)

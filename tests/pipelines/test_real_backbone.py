@@ -24,7 +24,7 @@ from fieldmark.data.photos.decoding import load_photo
 from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
-from fieldmark.vision.encoder.encoder import Encoded
+from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.explain.exemplars import box_around
 from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.vision.hardware import CPU
@@ -249,6 +249,11 @@ def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds, pa
     graph = onnx.load(next(birds[0].glob(f"{part}-*"))).graph
     weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
     assert 30_000 < 2 * 255 * max(np.abs(each.astype(int)).max() for each in weights) < 2**15
+
+
+def test_a_backbone_that_is_here_is_not_asked_for_again(birds, monkeypatch):
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *_, **__: pytest.fail("It asked the hub."))
+    assert Encoder.pretrained(read_recipe()).fingerprint() == fieldmark.load(birds[0]).model.encoder.fingerprint()
 
 
 def test_a_query_on_a_cpu_imports_no_torch(birds):

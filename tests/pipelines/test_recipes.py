@@ -113,7 +113,7 @@ def test_alexnet_reads_torchvisions_weights_and_no_others(tmp_path):
 @pytest.mark.parametrize(
     ("recipe", "changes", "message"),
     [
-        ("tcnn", {}, "Pass `embeddings`"),
+        ("tcnn", {}, "Pass knowledge or `embeddings`"),
         ("default", {"localiser": "boxes"}, "for fine-tuning"),
         ("default", {"test_streams": "global"}, "fusion=sum"),
         ("dfl-resnet50", {"backbone": "test_resnet", "patch_layers": "layer9"}, "no layer 'layer9'"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from timm.models import PretrainedCfg
 from torch import Tensor, nn
 from torchvision import models
@@ -76,9 +77,17 @@ def _create(name: str, image_size: int, weights: str, dropout: float) -> nn.Modu
     options: dict[str, Any] = {"img_size": image_size} if defaults(name).fixed_input_size else {}
     if name.startswith("vgg"):
         options["drop_rate"] = dropout
+    weights = weights or _downloaded(name)
     if weights not in ("", RANDOM_WEIGHTS):
         options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     return timm.create_model(name, pretrained=weights != RANDOM_WEIGHTS, num_classes=0, **options)
+
+
+def _downloaded(name: str) -> str:
+    """Give the file of weights that are here already. timm would first ask the hub, and wait on a poor connection."""
+    repository = defaults(name).hf_hub_id
+    found = repository and try_to_load_from_cache(repository, "model.safetensors")
+    return found if isinstance(found, str) else ""
 
 
 def _same(first: nn.Module, second: nn.Module) -> bool:
