@@ -74,18 +74,18 @@ def _create(name: str, image_size: int, weights: str, dropout: float) -> nn.Modu
             state = timm.models.load_state_dict(weights) if weights else published.get_state_dict(check_hash=True)
             backbone.load_state_dict(state, strict=False)
         return backbone
-    options: dict[str, Any] = {"img_size": image_size} if defaults(name).fixed_input_size else {}
+    config = defaults(name)
+    options: dict[str, Any] = {"img_size": image_size} if config.fixed_input_size else {}
     if name.startswith("vgg"):
         options["drop_rate"] = dropout
-    weights = weights or _downloaded(name)
+    weights = weights or _downloaded(config.hf_hub_id)
     if weights not in ("", RANDOM_WEIGHTS):
         options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     return timm.create_model(name, pretrained=weights != RANDOM_WEIGHTS, num_classes=0, **options)
 
 
-def _downloaded(name: str) -> str:
+def _downloaded(repository: str | None) -> str:
     """Give the file of weights that are here already. timm would first ask the hub, and wait on a poor connection."""
-    repository = defaults(name).hf_hub_id
     found = repository and try_to_load_from_cache(repository, "model.safetensors")
     return found if isinstance(found, str) else ""
 
