@@ -1,4 +1,4 @@
-"""fieldmark's accuracy with many, few and no photos, beside baselines. docs/accuracy.md gives the commands."""
+"""fieldmark's accuracy with many, few and no photos, without the image-text model. docs/accuracy.md has commands."""
 
 import argparse
 import json
@@ -314,7 +314,7 @@ def main():
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args()
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
-    settings = dict(setting.split("=", 1) for setting in given.set)
+    settings = {"language_model": "off"} | dict(setting.split("=", 1) for setting in given.set)
     for row in given.rows:
         runs = defaultdict(list)
         for seed in given.seeds:

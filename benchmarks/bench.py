@@ -106,7 +106,7 @@ class Bench:
             present = [name for name in spaces if name in known.spaces] or ["tfidf"]
             sources = [known.spaces[name].vectors ** (2 if name == "attributes" else 1) for name in present]
             scores = baselines.class_mean_regression(train, labels, test, sources)
-            figures |= {f"regression {key}": value for key, value in _figures(scores, truth, labels).items()}
+            figures |= {f"regression {key}": value for key, value in figures_of(scores, truth, labels).items()}
         if logistic:
             probabilities = baselines.logistic_regression(train, labels, test, len(self.classes))
             figures["logistic top1"] = metrics.percent(probabilities.argmax(1) == truth)
@@ -119,7 +119,7 @@ class Bench:
             return store.vectors[rows].numpy(), np.array([self.classes.index(photos.samples[r].label) for r in rows])
 
 
-def _figures(scores, truth, training_labels):
+def figures_of(scores, truth, training_labels):
     right, is_seen = scores.argmax(1) == truth, np.isin(truth, training_labels)
     if is_seen.all():
         return {"top1": metrics.percent(right)}

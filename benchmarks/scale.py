@@ -80,7 +80,10 @@ def jobs(work, classes):
     some = sorted((photos / "test").iterdir())[: classes // 10]
     return {
         "build_embeddings": ([], {"attributes": work / "traits.csv", "articles": work / "articles", "out": embeddings}),
-        "train": ([photos], {"embeddings": embeddings, "out": model, "device": "cpu"}),
+        "train": (
+            [photos],
+            {"embeddings": embeddings, "out": model, "device": "cpu", "settings": {"language_model": "off"}},
+        ),
         "evaluate": ([model, photos], {"report": work / "report.html", "device": "cpu"}),
         "query": ([model, some], {}),
         "add_classes": ([model], {"attributes": work / "new.csv", "out": work / "more"}),
@@ -96,7 +99,8 @@ def jobs(work, classes):
 
 def as_command(verb, arguments, options):
     words = [word for given in arguments for word in (given if isinstance(given, list) else [given])]
-    words += [word for name, value in options.items() for word in (f"--{name}", value)]
+    words += [word for name, value in options.items() if name != "settings" for word in (f"--{name}", value)]
+    words += [word for name, value in options.get("settings", {}).items() for word in ("--set", f"{name}={value}")]
     return cost(*FIELDMARK, verb.replace("_", "-"), *words)
 
 

@@ -46,7 +46,7 @@ def draw_classes(classes, count, rng, *, alike):
     return sorted(classes, key=lambda name: name_key(name).split()[::-1])[start : start + count]
 
 
-def measure(dataset, count, photos, junk, work, seed):
+def measure(dataset, count, photos, junk, work, seed, language_model):
     rng = np.random.default_rng(seed)
     classes = draw_classes(dataset.classes, count, rng, alike=seed % 2)
     training, asked = [], []
@@ -55,7 +55,8 @@ def measure(dataset, count, photos, junk, work, seed):
         own = [own[index] for index in rng.permutation(len(own))]
         training += own[:photos]
         asked += [*(s for s in dataset.for_evaluation()[1] if s.label == name), *own[photos:]][:MOST_ASKED]
-    model = fieldmark.train(write_photo_table(work / "photos.csv", training, []), out=work / "model", seed=seed).out
+    table = write_photo_table(work / "photos.csv", training, [])
+    model = fieldmark.train(table, out=work / "model", seed=seed, settings={"language_model": language_model}).out
     figures = {"classes": len(classes), "photos": photos}
     for kind, paths in junk.items():
         others = [replace(asked[0], path=path, label="something else") for path in paths]
@@ -69,6 +70,7 @@ def main():
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--other-photos", type=Path, required=True, help="a folder of photos of other things")
     parser.add_argument("--seed", type=int, default=0, help="the first model's. Each further model takes the next")
+    parser.add_argument("--language-model", default="off")
     given = parser.parse_args()
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as frames, tempfile.TemporaryDirectory() as work:
@@ -79,7 +81,7 @@ def main():
         for data in given.data:
             dataset, runs = read_dataset(data, Names()), []
             for seed, (count, photos) in enumerate(product(CLASSES, PHOTOS), start=given.seed):
-                runs.append(measure(dataset, count, photos, junk, Path(work), seed))
+                runs.append(measure(dataset, count, photos, junk, Path(work), seed, given.language_model))
                 print("  " + ", ".join(f"{key} {value:g}" for key, value in runs[-1].items()), flush=True)
             summary = (
                 f"{key}: mean {np.mean([run[key] for run in runs]):.1f}, worst {worst(run[key] for run in runs):.1f}"

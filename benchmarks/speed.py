@@ -21,10 +21,13 @@ import fieldmark
 from fieldmark.data.classes.names import Names
 from fieldmark.data.demo.synthetic_guide import write_guide
 from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.pipelines.training.class_texts import readable
+from fieldmark.vision.image_text.towers import DEFAULT_MODEL, Towers
 from fieldmark.vision.recipe import read_recipe
 
 SCRIPT = (sys.executable, Path(__file__).parent / "timm_script.py")
-ROWS = ("train", "query", "phone", "one", "serve", "help")
+OPEN_CLIP_SCRIPT = (sys.executable, Path(__file__).parent / "open_clip_script.py")
+ROWS = ("train", "query", "phone", "one", "serve", "help", "names")
 CLIENTS = 8
 
 
@@ -69,6 +72,32 @@ def served_rate(model, photos):
             server.terminate()
 
 
+def once_loaded(model, folder):
+    some, classifier = sorted(folder.iterdir())[:400], fieldmark.load(model)
+    began = time.perf_counter()
+    direct, served = len(classifier.query(some)) / (time.perf_counter() - began), served_rate(model, some)
+    print(f"Photos a second, once loaded: Python {direct:.1f}; serve {served:.1f}; {served / direct:.0%}", flush=True)
+
+
+def with_image_text(data, classes, folder, work, cache):
+    """Time a model of names alone, and one that has two photos a class too. The script has only names."""
+    source, names, model, photos = (
+        Towers.find("auto").folder,
+        work / "names.txt",
+        work / "named",
+        list(folder.iterdir()),
+    )
+    names.write_text("\n".join(map(readable, classes)), encoding="utf-8")
+    script = *OPEN_CLIP_SCRIPT, source, names
+    theirs, one = cost(*script, folder), cost(*script, photos[0])
+    for kind, given in (("Names alone", ["--classes", names]), ("Names and photos", [data, "--shots", 2])):
+        train = *FIELDMARK, "train", *given, "--out", model, "--set", f"language_model={DEFAULT_MODEL}"
+        print(f"{kind}: train {cost(*train, **cache)}; again {cost(*train, **cache)}")
+        compare(f"  Query {len(photos):,} photos", theirs, cost(*FIELDMARK, "query", model, folder), len(photos))
+        compare("  Query one photo", one, cost(*FIELDMARK, "query", model, photos[0], rounds=3))
+    once_loaded(model, folder)
+
+
 def run(given, work):
     data = given.data or write_guide(work / "guide", seed=0).photos
     dataset, model, head = read_dataset(data, Names()), work / "model", work / "head.npz"
@@ -78,9 +107,12 @@ def run(given, work):
     timm.create_model(read_recipe().encoder.backbone, pretrained=True)
 
     knowledge = ["--embeddings", given.embeddings] if given.embeddings else []
-    train = [*FIELDMARK, "train", data, *knowledge, "--out", model]
+    train = [*FIELDMARK, "train", data, *knowledge, "--out", model, "--set", "language_model=off"]
     if "train" not in given.rows:  # The other rows need only some model of these classes.
-        training, train = list({sample.label: sample for sample in training}.values()), [*train, "--shots", 2]
+        training, train = (
+            list({sample.label: sample for sample in training}.values()),
+            [*train, "--shots", 2],
+        )
     (work / "list.tsv").write_text("".join(f"{sample.path}\t{sample.label}\n" for sample in training))
     cache = {"FIELDMARK_CACHE": str(given.cache or work / "cache"), **offline}
     first = cost(*SCRIPT, "train", work / "list.tsv", head, **offline), cost(*train, **cache)
@@ -101,10 +133,9 @@ def run(given, work):
     if "one" in given.rows:
         compare("Query one photo", *queries(tests[0], rounds=3))
     if "serve" in given.rows:
-        some, classifier = sorted(folder.iterdir())[:400], fieldmark.load(model)
-        began = time.perf_counter()
-        direct, served = len(classifier.query(some)) / (time.perf_counter() - began), served_rate(model, some)
-        print(f"Photos a second, once loaded: Python {direct:.1f}; serve {served:.1f}; {served / direct:.0%}")
+        once_loaded(model, folder)
+    if "names" in given.rows:
+        with_image_text(data, dataset.classes, folder, work, cache)
     if "help" in given.rows:
         print(f"--help: {cost(*FIELDMARK, '--help', rounds=3)}")
         print(f"A mistaken option: {cost(*FIELDMARK, 'train', '--epocs', status=2, rounds=3)}")
@@ -117,7 +148,7 @@ def main():
     shared = os.environ.get("FIELDMARK_TEST_DATA")
     parser.add_argument("data", nargs="?", default=shared and Path(shared) / "birds20", help="else, the demo's birds")
     parser.add_argument("--embeddings", type=Path)
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS[:-1])
     parser.add_argument("--photos", type=int, default=1000)
     parser.add_argument("--cache", type=Path, help="an empty folder, to keep the features in")
     with tempfile.TemporaryDirectory() as work:

@@ -22,6 +22,7 @@ from .pipelines.shared.classifier import Classifier as Classifier
 from .pipelines.shared.classifier import load as load
 from .pipelines.shared.query_options import Answer as Answer
 from .pipelines.shared.query_options import Prediction as Prediction
+from .pipelines.shared.settings import AddSettings as AddSettings
 from .pipelines.shared.settings import BuildSettings as BuildSettings
 from .pipelines.shared.settings import KnowledgeSettings as KnowledgeSettings
 from .pipelines.shared.settings import QuerySettings as QuerySettings
@@ -34,5 +35,6 @@ from .vision.explain.explanation import Explanation as Explanation
 from .vision.explain.explanation import Mark as Mark
 from .vision.figures import Evaluation as Evaluation
 from .vision.record import Estimate as Estimate
+from .vision.record import ImageTextEstimate as ImageTextEstimate
 from .vision.record import SpaceReport as SpaceReport
 from .web.server import serve as serve

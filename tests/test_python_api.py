@@ -6,6 +6,7 @@ import pytest
 import fieldmark
 from fieldmark.data.base.errors import for_caller
 from fieldmark.data.base.settings import flattened, override
+from fieldmark.pipelines.add_classes import AddRecipe
 from fieldmark.pipelines.build_embeddings import EmbeddingRecipe
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.pipelines.shared.classifier import AnswerSettings
@@ -19,6 +20,7 @@ SETTINGS = {
     fieldmark.TrainSettings: AllSettings,
     fieldmark.QuerySettings: AnswerSettings,
     fieldmark.KnowledgeSettings: SourceSettings,
+    fieldmark.AddSettings: AddRecipe,
     fieldmark.BuildSettings: EmbeddingRecipe,
     fieldmark.ServeSettings: Limits,
 }

@@ -77,11 +77,11 @@ def build_embeddings(
 @app.command()
 @opt.taking(opt.BUILDING)
 def train(
-    data: opt.Data,
     out: opt.ModelOut,
+    data: opt.DataIfAny = None,
     embeddings: Annotated[Path | None, Option(metavar="FILE", help="What `build-embeddings` wrote.")] = None,
     classes: Annotated[
-        list[Path] | None, Option(metavar="DATA|FILE", help="More classes than the photos have. Repeats.")
+        list[Path] | None, Option(metavar="DATA|FILE", help="Classes that have no photos. Repeats.")
     ] = None,
     recipe: Annotated[
         str, Option(metavar="NAME|FILE", help="A recipe's name, or a TOML file of settings.")
@@ -101,7 +101,7 @@ def train(
     settings: opt.Settings = None,
     **knowledge: Any,
 ) -> None:
-    """Train a classifier on photos and, if given, knowledge or its embeddings."""
+    """Train a classifier on photos, on knowledge or its embeddings, or on class names alone."""
     changes = opt.pairs(settings, "--set")
     report = fieldmark.train(
         data,
@@ -181,7 +181,7 @@ def add_classes(
     settings: opt.Settings = None,
     **knowledge: Any,
 ) -> None:
-    """Copy a model with more classes, from knowledge, photos or both."""
+    """Copy a model with more classes, from names, knowledge or photos."""
     changes = opt.pairs(settings, "--set")
     report = fieldmark.add_classes(
         model,

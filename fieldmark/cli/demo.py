@@ -20,7 +20,7 @@ def run_demo(app: typer.Typer, out: Path, *, seed: int, device: str | None, sett
     on_device = ["--device", device] if device else []
     seeded = [*on_device, *(["--seed", seed] if seed else [])]
     tables = ["--attributes", guide.attributes, "--attributes", guide.taxonomy]
-    changes = [word for setting in settings for word in ("--set", setting)]
+    changes = [word for setting in ("language_model=off", *settings) for word in ("--set", setting)]
 
     def step(purpose: str, *command: object, shown: tuple[str, ...] = ("",)) -> None:
         """Run a command, and show those lines of its output that start in one of these ways."""

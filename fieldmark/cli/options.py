@@ -28,11 +28,10 @@ class Summary(StrEnum):
 # A path that is missing is told here, before the command spends seconds on its imports.
 Model = Annotated[Path, Argument(metavar="MODEL", callback=existing, help="A folder that `train` wrote.")]
 Source = Annotated[Path, Argument(metavar="EMBEDDINGS|MODEL", help="An embeddings file, or a model.")]
-Data = Annotated[
-    Path,
-    Argument(
-        metavar="DATA", callback=existing, help="Class folders, a table of paths and labels, CUB, Cars or Aircraft."
-    ),
+_DATA = "Class folders, a table of paths and labels, CUB, Cars or Aircraft."
+Data = Annotated[Path, Argument(metavar="DATA", callback=existing, help=_DATA)]
+DataIfAny = Annotated[
+    Path | None, Argument(metavar="[DATA]", callback=lambda path: path and existing(path), help=_DATA)
 ]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")]
 

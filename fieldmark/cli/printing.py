@@ -126,6 +126,12 @@ def trained(report: "TrainReport", style: Summary) -> None:
         print(json.dumps(report.summary(), indent=2))
         return
     counts = report.photo_counts
+    if not report.photos:
+        say(f"Saved {report.out}: {count(len(counts), 'class')}, known by their names to {report.language_model}")
+        say(
+            "With no photos, its accuracy is unknown. Run `fieldmark evaluate` on some labelled ones before you rely on it."
+        )
+        return
     distinct = sum(counts.values())
     say(
         f"Saved {report.out}: {count(len(counts), 'class')}, from {count(report.photos, 'photo')} "
@@ -136,9 +142,14 @@ def trained(report: "TrainReport", style: Summary) -> None:
     if distinct < report.photos:
         say(f"With each burst of near-identical photos as one, they count as {distinct:,}.")
     if unpictured := [name for name, photos in counts.items() if not photos]:
-        say(_named("No photos, so known from knowledge alone", unpictured))
+        say(_named(f"No photos, so known from {'names and ' * bool(report.language_model)}knowledge alone", unpictured))
     if report.without_knowledge:
-        say(_named("No knowledge, so known from photos alone", report.without_knowledge))
+        say(
+            _named(
+                "No knowledge, so known from photos" + (" and names" if report.language_model else " alone"),
+                report.without_knowledge,
+            )
+        )
     if report.zero_shot:
         table(["Space", "Trust %", "Zero-shot alone %"], ((n, s.trust, s.zero_shot) for n, s in report.spaces.items()))
         say(
@@ -146,7 +157,23 @@ def trained(report: "TrainReport", style: Summary) -> None:
         )
     elif report.spaces and report.validation_photos is None:
         say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
+    _image_text(report)
     _expected_accuracy(report, has_unpictured=bool(unpictured))
+
+
+def _image_text(report: "TrainReport") -> None:
+    if not (found := report.image_text):
+        return
+    if not report.language_model:
+        say("\nThe image-text model did not help on held-out photos, so it was left out.")
+        return
+    say(f"\nThe model uses the image-text model {report.language_model}.")
+    if found.shares:
+        say("  Weight: " + ", ".join(f"{source} {share:.0f}%" for source, share in found.shares.items()))
+    if found.gain is not None:
+        say(f"  Change in accuracy on held-out photos: {found.gain:+z.1f} points")
+    if report.doubted_names:
+        say("  " + _named("Names that it does not recognise in their photos", report.doubted_names))
 
 
 def _estimated(estimate: "Estimate") -> str:

@@ -28,9 +28,11 @@ FORMAT = FileFormat("fieldmark-model", version=2, made_by="train")
 MANIFEST = "model.json"
 _LOCK = ".lock"
 INT8_ENCODER, INT8_MERGING, INT8_HEAD = "int8-encoder", "int8-merging", "int8-head"
+IMAGE_TOWER = "image-tower"
 TRAINING = "training"  # The folder, within a fine-tuned model's, of its checkpoints and its log.
 _PART = re.compile(
-    r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors|int8-(encoder|merging|head)-[0-9a-f]{12}\.onnx"
+    r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors"
+    r"|(int8-(encoder|merging|head)|image-tower)-[0-9a-f]{12}\.onnx"
 )
 _OF_TRAINING = re.compile(r"(last|best)\.safetensors|events\.out\.tfevents\..*")
 
@@ -71,6 +73,9 @@ class Manifest:
                 raise ValueError(f"the checksum of {self.file(part).name} is wrong")
         return content
 
+    def image_tower(self) -> bytes | None:
+        return self.read_part(IMAGE_TOWER) if self.has(IMAGE_TOWER) else None
+
     def file(self, part: str) -> Path:
         with FORMAT.explaining_damage(self.folder):
             name = self.content["files"][part]
@@ -104,7 +109,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def _file_name(part: str, content: bytes) -> str:
-    suffix = "onnx" if part in (INT8_ENCODER, INT8_MERGING, INT8_HEAD) else "safetensors"
+    suffix = "onnx" if part in (INT8_ENCODER, INT8_MERGING, INT8_HEAD, IMAGE_TOWER) else "safetensors"
     return f"{part}-{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
 
 

@@ -1,5 +1,6 @@
-"""`add-classes`: a copy of a model with more classes, from knowledge, photos or both."""
+"""`add-classes`: a copy of a model with more classes, from names, knowledge or photos."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
-from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.embeddings import NAME_SPACE, Embeddings
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.names_review import NamesReview, other_names
 from fieldmark.data.classes.priors import log_prior
@@ -27,12 +28,22 @@ from fieldmark.pipelines.knowledge.reading import read_knowledge
 from fieldmark.pipelines.knowledge.source_settings import SourceSettings
 from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
-from fieldmark.pipelines.shared.settings import KnowledgeSettings
+from fieldmark.pipelines.shared.settings import AddSettings
 from fieldmark.pipelines.training.classes import usable_classes
 from fieldmark.pipelines.training.hierarchy import place_in_hierarchy
+from fieldmark.pipelines.training.image_text import place_names
 from fieldmark.vision.hardware import explaining_full_memory
+from fieldmark.vision.head.head import Head
+from fieldmark.vision.image_text.towers import DEFAULT_MODEL, Towers
 from fieldmark.vision.model import Model
-from fieldmark.vision.streams.class_space import class_spaces
+from fieldmark.vision.streams.class_space import ClassSpace, class_spaces
+
+_SUFFIX = re.compile(r"\.[A-Za-z]{2,4}")
+
+
+@dataclass(frozen=True)
+class AddRecipe(SourceSettings):
+    language_model: str = "auto"  # Where to find the one that the model was trained with.
 
 
 @dataclass(frozen=True)
@@ -56,31 +67,33 @@ def add_classes(
     classes: Paths | None = None,
     names: PathLike | None = None,
     device: str | None = None,
-    settings: KnowledgeSettings | None = None,
+    settings: AddSettings | None = None,
     **sources: Unpack[SourceArguments],
 ) -> AddReport:
     """Save as `out` a model that also knows these classes. A class that it has already gains the photos.
 
     Args:
         photos: a folder of class folders.
-        classes: the classes to take from the knowledge, if not all its rows and articles.
+        classes: names, or files that list them. With knowledge, only these are taken from its rows and articles.
     """
-    chosen, out = override(SourceSettings(), settings or {}), Path(out)
+    chosen, out = override(AddRecipe(), settings or {}), Path(out)
     options = KnowledgeOptions(**sources, out=out, settings=chosen)
     if out.resolve() == Path(model).resolve():
         raise InputError(f"{out}: is the model itself, which stays as it is. Choose another --out.")
     check_model_output(out)
-    if not (photos or options.has_sources):
-        raise InputError("There is nothing to add. Pass --photos, or knowledge such as --attributes or --articles.")
+    if not (photos or classes or options.has_sources):
+        raise InputError("There is nothing to add. Pass --photos, --classes, or knowledge such as --attributes.")
     classifier = load(model, device=device)
     old, matcher = classifier.model, classifier.names(names)
+    _check_possible(old, model, has_photos=bool(photos), has_knowledge=options.has_sources)
     class_folders = ClassFolders(chosen.class_folders, old.classes)
     review, stop = NamesReview(matcher, out), chosen.unmatched == "stop"
     dataset = read_dataset(photos, matcher, class_folders) if photos else Dataset(Path(), [], [])
-    wanted = read_classes(as_paths(classes), matcher, class_folders) if options.has_sources else []
+    wanted = _listed(classes, matcher, class_folders)
     spelling = _as_in_model([*dataset.classes, *wanted], old.embeddings, review)
     dataset, wanted = dataset.respelt(spelling), [spelling.get(name, name) for name in wanted]
-    embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes]})
+    named = wanted if old.head.image_text else []
+    embeddings = old.embeddings.arranged({name: name for name in [*old.classes, *dataset.classes, *named]})
     if options.has_sources:
         knowledge = read_knowledge(options, matcher, wanted, known=embeddings, fallback=dataset.classes, review=review)
         embeddings, review = place_knowledge(embeddings, knowledge, matcher), knowledge.review
@@ -91,6 +104,8 @@ def add_classes(
     embeddings = replace(
         embeddings, record=embeddings.record | {"aliases": dict(review.learnt(embeddings.classes).aliases)}
     )
+    if old.head.image_text:
+        embeddings = _with_names(old, embeddings, dataset.classes, chosen.language_model)
 
     found = LabelledPhotos.read(dataset.for_training(), crop_to_box=classifier.crop_to_box)
     already_fitted = _already_fitted(old, found)
@@ -111,6 +126,44 @@ def add_classes(
     new.head.set_prior(_extended_prior(old, new))
     new.save(out)
     return report
+
+
+def _check_possible(old: Model, path: PathLike, *, has_photos: bool, has_knowledge: bool) -> None:
+    if has_photos and not old.head.spec.classifier_classes:
+        raise InputError(
+            f"{path}: was made from names alone, so its first photos need training. "
+            f"Run: fieldmark train PHOTOS --embeddings {path} --out NEW"
+        )
+    if not (has_photos or has_knowledge or old.head.image_text):
+        raise InputError(
+            f"{path}: has no image-text model, so a name alone tells it nothing. Add --photos or knowledge, or train "
+            "again with the new names as --classes."
+        )
+
+
+def _listed(classes: Paths | None, names: Names, class_folders: ClassFolders) -> list[str]:
+    """Read files of classes. What is no file, and is not written as one, is itself a name."""
+    given = as_paths(classes)
+    bare = [path for path in given if not (path.exists() or len(path.parts) > 1 or _SUFFIX.fullmatch(path.suffix))]
+    return [*read_classes([path for path in given if path not in bare], names, class_folders), *map(str, bare)]
+
+
+def _with_names(old: Model, embeddings: Embeddings, pictured: Sequence[str], source: str) -> Embeddings:
+    """Place the new classes' texts. Without the text tower, a class that has more than a name is still added."""
+    new = embeddings.classes[len(old.classes) :]
+    if not new or source == "off":
+        return embeddings
+    try:
+        # A model may come from a stranger, so its record cannot choose what is downloaded or opened.
+        if source == "auto" and (name := old.training.recipe.encoder.language_model) != DEFAULT_MODEL:
+            raise InputError(f"The model was trained with {name}. Pass that as --set language_model=NAME or FOLDER.")
+        towers = Towers.find(source)
+    except InputError as error:
+        if source != "auto" or set(new) - {*pictured, *embeddings.described()}:
+            raise
+        log.warning("%s The new classes' names are not used.", error)
+        return embeddings
+    return place_names(embeddings, new, towers)
 
 
 def _as_in_model(given: Sequence[str], model: Embeddings, review: NamesReview) -> dict[str, str]:
@@ -145,9 +198,12 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
         if store and rows:
             by_similarity = old.training.recipe.data.bursts == "similarity"
             photo_set = photos.photo_set(store, rows, classes, by_similarity=by_similarity)
-            added = store.vectors[photo_set.rows], photo_set
+            added = store, photo_set
     embeddings = embeddings.arranged({name: name for name in classes})
-    head = old.head.extended(len(classes), class_spaces(embeddings.spaces), added)
+    if old.head.spec.classifier_classes:
+        head = old.head.extended(len(classes), class_spaces(embeddings.spaces), added)
+    else:
+        head = Head.of_names(old.encoder.width, ClassSpace(embeddings.spaces[NAME_SPACE]), old.training.recipe)
     training = replace(old.training, added=[*old.training.added, *classes[len(old.classes) :]])
     return Model(
         old.runtime, head, embeddings, old.fitted_photos | photos.fitted(rows, classes), training, old.exemplars

@@ -120,7 +120,7 @@ def embed_knowledge(
         "identifiers": {o: knowledge.classes[k] for o, k in knowledge.identifiers.items() if k in knowledge.classes},
         "aliases": dict(knowledge.review.learnt(list(rows)).aliases),
     }
-    embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record)
+    embeddings = Embeddings(list(rows), spaces, knowledge.facts_by_class({}), record, knowledge.descriptions())
     return BuildReport(
         out, embeddings, knowledge.sources, stages.seconds, stages.link_prediction, knowledge.review.table
     )

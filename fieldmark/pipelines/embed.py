@@ -10,6 +10,7 @@ import numpy as np
 from fieldmark.data.base.errors import InputError, choose_from, listing
 from fieldmark.data.base.files import PathLike, check_output
 from fieldmark.data.base.progress import log, track
+from fieldmark.data.classes.embeddings import NAME_SPACE
 from fieldmark.data.classes.vector_files import write_vectors
 from fieldmark.data.model_folder import load_embeddings
 from fieldmark.data.photos.decoding import Unreadable
@@ -76,9 +77,11 @@ def _of_photos(source: PathLike, photos: "Photos", space: str | None, device: st
             continue
         labels.append(name)
         with explaining_full_memory():
-            vectors = Encoded.of(features, model.encoder.device).vectors
-            projected = projections.project(vectors) if projections else {}
-        for label, vector in {"features": vectors, **projected}.items():
+            encoded = Encoded.of(features, model.encoder.device)
+            projected = projections.project(encoded.vectors) if projections else {}
+        if encoded.image_text is not None:
+            projected[NAME_SPACE] = encoded.image_text
+        for label, vector in {"features": encoded.vectors, **projected}.items():
             if space in (None, label):
                 rows[label].append(vector[0].cpu().numpy())
     if not labels:

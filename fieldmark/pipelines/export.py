@@ -5,7 +5,7 @@ from pathlib import Path
 from fieldmark.data.base.files import PathLike, check_output, replacing
 from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.settings import QuerySettings
-from fieldmark.vision.runtime.onnx_export import fp32_model, int8_model, labelled
+from fieldmark.vision.runtime.onnx_export import fp32_encoder, fp32_model, labelled, photo_by_photo
 
 
 def export(model: PathLike, *, out: PathLike, settings: QuerySettings | None = None) -> Path:
@@ -16,7 +16,10 @@ def export(model: PathLike, *, out: PathLike, settings: QuerySettings | None = N
     path = check_output(out, ".onnx")
     trained = load(model, device="cpu", settings=settings).model
     encoder, head, int8 = trained.encoder, trained.head, trained.runtime.int8_graph()
-    graph = int8_model(int8, encoder, head) if int8 else fp32_model(encoder, head)
+    if (tower := trained.runtime.image_tower) or int8:
+        graph = photo_by_photo(int8 or fp32_encoder(encoder).SerializeToString(), tower, encoder, head)
+    else:
+        graph = fp32_model(encoder, head)
     with replacing(path) as file:
         file.write(labelled(graph, trained.classes, encoder.spec.image_size))
     return path

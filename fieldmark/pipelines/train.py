@@ -8,17 +8,19 @@ from typing import Unpack
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.classes.class_lists import ClassList, read_class_list
-from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.embeddings import NAME_SPACE, Embeddings
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output, load_embeddings
-from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.data.photos.datasets import Dataset, read_dataset
 from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.pipelines.build_embeddings import embed_knowledge
 from fieldmark.pipelines.knowledge.options import BuildArguments, Paths, as_paths
 from fieldmark.pipelines.shared.settings import TrainSettings
 from fieldmark.pipelines.training.classes import (
+    check_named,
+    check_photoless,
     check_pictured,
     choose_samples,
     choose_spaces,
@@ -27,11 +29,12 @@ from fieldmark.pipelines.training.classes import (
 )
 from fieldmark.pipelines.training.hierarchy import with_hierarchy
 from fieldmark.pipelines.training.knowledge import further_classes, read_settings, tell_unused_rows
+from fieldmark.pipelines.training.plan import Plan
 from fieldmark.pipelines.training.report import TrainReport
 
 
 def train(
-    data: PathLike,
+    data: PathLike | None = None,
     *,
     out: PathLike,
     embeddings: PathLike | None = None,
@@ -52,6 +55,7 @@ def train(
     """Train a model on a data set's training photos, and save it in the folder `out`.
 
     Args:
+        data: the photos. With none, the image-text model knows the classes by their names.
         embeddings: what `build_embeddings` saved, in place of `knowledge`, which is that function's arguments.
         classes: lists of more classes than the photos have.
         spaces: the embeddings' spaces to use, if not all.
@@ -70,9 +74,12 @@ def train(
         raise InputError(f"--shots must be 1 or more, and --seed from 0 to {2**32 - 1}.")
     chosen, building = read_settings(recipe, settings or {}, seed, has_knowledge=has_knowledge)
     check_model_output(out)
-    known = load_embeddings(embeddings) if embeddings else Embeddings([])
+    if data is None:
+        check_photoless(chosen, has_classes=bool(classes or embeddings or has_knowledge))
+    known = load_embeddings(embeddings).without_space(NAME_SPACE) if embeddings else Embeddings([])
     matcher = Names.read(names, known.record)
-    dataset = read_dataset(data, matcher, ClassFolders(chosen.data.class_folders, known.classes))
+    class_folders = ClassFolders(chosen.data.class_folders, known.classes)
+    dataset = Dataset(Path(), [], []) if data is None else read_dataset(data, matcher, class_folders)
     keep_unmatched, built = chosen.data.unmatched == "keep", None
     more = further_classes(dataset, as_paths(classes), matcher, chosen.data)
     if has_knowledge:
@@ -87,16 +94,20 @@ def train(
     known = choose_spaces(with_hierarchy(known, dataset.ranks), spaces, chosen)
     withheld = matcher.resolve(read_class_list(unseen or [], known.classes, matcher), known.classes, where=unseen)
     samples = choose_samples(dataset, set(withheld), shots, seed)
-    check_pictured(samples)
+    if data is None:
+        check_named(known)
+    else:
+        check_pictured(samples)
     # A mistake in the prior should cost no wait.
-    log_prior(prior, dict.fromkeys([*(sample.label for sample in samples), *known.described()], 0), matcher)
+    certain = [*(sample.label for sample in samples), *known.described()] if samples else known.classes
+    log_prior(prior, dict.fromkeys(certain, 0), matcher)
     chosen = settle_cropping(samples, chosen)
     if chosen.fine_tune and chosen.head.streams == ("projections",) and not known.spaces:
         raise InputError(f"The recipe {recipe} trains projections into class spaces. Pass knowledge or --embeddings.")
     if chosen.fine_tune and chosen.calibration.held_out:
         samples += dataset.for_validation()
 
-    from fieldmark.pipelines.training.run import Plan, run_training  # So a mistake above is told before torch loads.
+    from fieldmark.pipelines.training.run import run_training  # So a mistake above is told before torch loads.
 
     plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, shots, withheld)
     return replace(run_training(plan, out, device=device, resume=resume), knowledge=built)

@@ -16,6 +16,8 @@ STREAM_LABELS = {
     "patch": "Patches (P)",
     "side": "Own filters (side)",
     "projection": "Projections",
+    "image-text prototype": "Image-text prototype",
+    "names": "Its name and text",
 }
 _HEAT_COLOURS = np.array([(40, 10, 90), (190, 40, 80), (250, 140, 20), (255, 250, 160)])
 

@@ -15,11 +15,19 @@ _FORMS = {
     for form in (look, f"{look}ish", f"{look}dish", f"{look.removesuffix('e')}ish", f"{look.removesuffix('e')}er")
 } | {"gray": "grey", "grayish": "grey", "grayer": "grey"}
 _REACH = 2
+_WORDS_OF_A_DESCRIPTION = 40
 
 
 def looks(text: str) -> list[str]:
     """List a text's colours and patterns, in order."""
     return [_FORMS[word] for word in words(text) if word in _FORMS]
+
+
+def description(article: str) -> str:
+    """Give the start of the first sentence that has several colours or patterns in it, or else of the article."""
+    sentences = re.split(r"(?<=[.!?])\s", article)
+    start = next((number for number, sentence in enumerate(sentences) if len(looks(sentence)) > 1), 0)
+    return " ".join(" ".join(sentences[start : start + 2]).split()[:_WORDS_OF_A_DESCRIPTION]).rstrip(". ")
 
 
 def marks(text: str) -> list[str]:

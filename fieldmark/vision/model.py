@@ -10,7 +10,7 @@ from torch import nn
 
 from fieldmark.data.base.cache import Arrays
 from fieldmark.data.classes.embeddings import Embeddings
-from fieldmark.data.model_folder import FORMAT, INT8_HEAD, Manifest, write_model
+from fieldmark.data.model_folder import FORMAT, IMAGE_TOWER, INT8_HEAD, Manifest, write_model
 from fieldmark.vision import migration
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.encoder.outputs import Scores
@@ -60,6 +60,8 @@ class Model:
         }
         if self.exemplars is not None:
             parts["patches"] = FORMAT.to_bytes({"exemplars": self.exemplars}, {})
+        if self.runtime.image_tower:
+            parts[IMAGE_TOWER] = self.runtime.image_tower
         if self.runtime.int8_graphs:
             parts |= self.runtime.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), self.encoder)}
         counts, log_prior = list(self.photo_counts().values()), self.head.fusion.log_prior.tolist()
@@ -88,7 +90,8 @@ class Model:
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
                     exemplars = arrays["exemplars"]
         # Outside that block, because a GPU's errors say nothing of the files.
-        runtime, fitted = EncoderRuntime(encoder.to(device), precision, graphs), dict(zip(digests, labels, strict=True))
+        runtime = EncoderRuntime(encoder.to(device), precision, graphs, image_tower=manifest.image_tower())
+        fitted = dict(zip(digests, labels, strict=True))
         return cls(runtime, head.to(device), embeddings, fitted, record.training, exemplars)
 
 

@@ -12,6 +12,7 @@ from fieldmark.data.base.settings import CLASS_FOLDERS, PRECISIONS, choice, numb
 # What a run may change when it resumes: how fast it goes on, and what is made of it at the end.
 FREE_ON_RESUME = ("learning_rate", "clip", "precision", "compile", "checkpoint", "test_streams", "unknown_rate")
 _BUILT_IN = Path(__file__).parent / "recipes"
+_LANGUAGE_MODEL_WORDS = {"auto": "auto"} | dict.fromkeys(("off", "no", "none", "false", ""), "off")
 
 
 # The names that the `streams` setting takes. Each is among the `kinds` of a class in `head.STREAM_TYPES`.
@@ -22,6 +23,7 @@ STREAMS = ("global", "patch", "side", "projections")
 class EncoderSettings:
     backbone: str = ""
     backbone_weights: str = ""
+    language_model: str = "off"
     image_size: int = number(224, least=16, most=2048)
     precision: str = choice(*PRECISIONS)
     patches_kept: int = number(32, least=0, most=4096)
@@ -128,7 +130,11 @@ def read_recipe(source: PathLike = "default", changes: Mapping[str, object] | No
     suits_frozen = recipe.encoder.localiser == "none" and recipe.encoder.patches_kept and recipe.calibration.held_out
     if not (recipe.fine_tune or suits_frozen):
         raise InputError("A localiser, patches_kept=0 and held_out=0 are for fine-tuning. Add --set fine_tune=true.")
-    return override(recipe, {"streams": streams, "test_streams": tested})
+    language_model = recipe.encoder.language_model
+    language_model = _LANGUAGE_MODEL_WORDS.get(language_model.lower(), language_model)
+    if recipe.fine_tune and language_model not in ("auto", "off"):
+        raise InputError(f"language_model={language_model}: is for a frozen backbone. Drop it, or do not fine-tune.")
+    return override(recipe, {"streams": streams, "test_streams": tested, "language_model": language_model})
 
 
 def _read(source: PathLike, *, depth: int) -> Recipe:

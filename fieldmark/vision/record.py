@@ -39,6 +39,8 @@ class HeadSpec:
     plain: bool = False  # The papers' layers, with no whitening and no unit lengths.
     pooling: str = "max"
     bounded: bool = True  # Whether projections have unit length.
+    image_text_width: int = 0  # Of the image-text model's vectors, if there is one.
+    rivals: int = 0  # The texts of other things that it sets against the classes'.
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,15 @@ class SpaceReport:
 
 
 @dataclass(frozen=True)
+class ImageTextEstimate:
+    """What the image-text model does for held-out photos, in percent. Each is None where there are none."""
+
+    shares: dict[str, float] | None  # Each source's part in telling a photo's class from the runner-up.
+    gain: float | None  # In accuracy.
+    helps: bool
+
+
+@dataclass(frozen=True)
 class Estimates:
     """Each is None where the data cannot give it."""
 
@@ -67,6 +78,7 @@ class Estimates:
     unseen: Estimate | None = None  # For classes without, among all classes.
     zero_shot: Estimate | None = None  # For classes without, among only those.
     spaces: dict[str, SpaceReport] = field(default_factory=dict)
+    image_text: ImageTextEstimate | None = None
 
 
 @dataclass(frozen=True)
@@ -104,7 +116,10 @@ class ModelRecord:
             content = upgraded_content(manifest.content)
             training, estimates = content["training"], content["training"]["estimates"]
             recipe = override(Recipe(), training["recipe"], where=manifest.folder)
-            figures = {key: each and Estimate(**each) for key, each in estimates.items() if key != "spaces"}
+            kinds = {
+                key: ImageTextEstimate if key == "image_text" else Estimate for key in estimates if key != "spaces"
+            }
+            figures: dict[str, Any] = {key: estimates[key] and kind(**estimates[key]) for key, kind in kinds.items()}
             spaces = {name: SpaceReport(**each) for name, each in estimates["spaces"].items()}
             record = cls(
                 content["classes"],

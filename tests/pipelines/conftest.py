@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import fieldmark
@@ -25,3 +27,20 @@ def small_dfl():
 def tuned(swatches, boxed, small_dfl, tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned") / "model"
     return fieldmark.train(boxed, embeddings=swatches.embeddings, recipe="dfl-resnet50", out=out, settings=small_dfl)
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    """The setting for a small open_clip model with random weights."""
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    folder, layers = tmp_path_factory.mktemp("clip") / "tiny-clip", {"width": 32, "layers": 1}
+    vision, text = {"image_size": 16, "patch_size": 8, "head_width": 16}, {"context_length": 16, "heads": 2}
+    config = {"embed_dim": 32, "vision_cfg": layers | vision, "text_cfg": layers | text}
+    folder.mkdir()
+    torch.manual_seed(0)
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return {"language_model": folder}

@@ -1,4 +1,4 @@
-"""The default recipe, which downloads DINOv2-S once."""
+"""The default recipe without its image-text model. It downloads DINOv2-S once."""
 
 import asyncio
 import json
@@ -51,9 +51,10 @@ def birds(real_data, tmp_path_factory):
     (folder / "unseen.txt").write_text("Least Auklet\nYellow-headed blackbird\nLazuli Bunting\nCaspian Tern\n")
     tables = ["--attributes", real_data / "cub", "--attributes", real_data / "taxonomy.csv"]
     articles = ["--articles", real_data / "articles", "--set", "word2vec_epochs=20"]
+    alone = ["--set", "language_model=off"]
     for command in (
         ["build-embeddings", *tables, *articles, "--classes", photos, "--out", "birds.safetensors"],
-        ["train", photos, "--embeddings", "birds.safetensors", "--unseen", "unseen.txt", "--out", "model"],
+        ["train", photos, "--embeddings", "birds.safetensors", "--unseen", "unseen.txt", "--out", "model", *alone],
     ):
         subprocess.run([sys.executable, "-m", "fieldmark", *command], cwd=folder, check=True)
     return folder / "model", photos
@@ -218,7 +219,11 @@ def test_a_slow_cpu_trains_on_the_features_that_any_other_does(birds, monkeypatc
     monkeypatch.setattr("fieldmark.pipelines.training.run.int8_graphs", lambda *_: graphs)
     for lacking in ([], ["AVX512_ICL"]):
         monkeypatch.setattr(np, "show_config", lambda _, lacking=lacking: {"SIMD Extensions": {"not found": lacking}})
-        encoded.append(fieldmark.train(tmp_path / "photos", out=tmp_path / "m", device="cpu").encoded)
+        encoded.append(
+            fieldmark.train(
+                tmp_path / "photos", out=tmp_path / "m", device="cpu", settings={"language_model": "off"}
+            ).encoded
+        )
     assert encoded == [2, 0]
 
 

@@ -1,4 +1,4 @@
-"""The default recipe on a handful of real photos."""
+"""The small encoder on a handful of real photos."""
 
 import numpy as np
 import pytest
@@ -25,7 +25,7 @@ def terns(real_data, write):
 
 @pytest.mark.parametrize("shots", [1, 3, 8])
 def test_three_terns_know_terns_from_junk(terns, junk, tmp_path, shots):
-    model = fieldmark.train(terns, shots=shots, out=tmp_path / "m").out
+    model = fieldmark.train(terns, shots=shots, out=tmp_path / "m", settings={"language_model": "off"}).out
     figures, answers = fieldmark.evaluate(model, terns), fieldmark.query(model, junk)
     assert figures["images"] > 80
     assert figures["unknown"] < 5

@@ -24,7 +24,7 @@ from fieldmark.data.base.progress import log
 Arrays = dict[str, np.ndarray]
 
 DEFAULT_LIMIT_GB = 20.0
-SECTIONS = ("photos", "encoders", "spaces", "words", "dumps", "downloads")
+SECTIONS = ("photos", "encoders", "texts", "spaces", "words", "dumps", "downloads")
 _warned_of: set[Path] = set()
 
 

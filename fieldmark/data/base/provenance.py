@@ -17,7 +17,7 @@ _MARKS = {
 }
 # A user's own table of vectors may have the same column names. CSV readers see no difference in the quotes
 # around the last one alone, and no other writer puts them there.
-_VECTOR_HEADER = re.compile(rb'(class|image),([\w-]+_\d+,)*+"[\w-]+_\d+"\n')
+_VECTOR_HEADER = re.compile(rb'(class|image),([\w.-]+_\d+,)*+"[\w.-]+_\d+"\n')
 
 
 def is_own_output(path: Path) -> bool:

@@ -14,6 +14,8 @@ from fieldmark.data.base.tensor_file import FileFormat
 from fieldmark.data.classes.facts import Fact
 
 FORMAT = FileFormat("fieldmark-embeddings", version=2, made_by="build-embeddings")
+# Only a model has it. With the dot, no space of the user's own can have this name.
+NAME_SPACE = "class.names"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Embeddings:
     spaces: dict[str, Space] = field(default_factory=dict)
     facts: dict[str, list[Fact]] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)  # Sources, settings and how each column was read.
+    descriptions: dict[str, str] = field(default_factory=dict)  # A few words of each article, on how its class looks.
 
     def space(self, name: str) -> Space:
         if name not in self.spaces:
@@ -68,6 +71,9 @@ class Embeddings:
     def described(self) -> list[str]:
         """List the classes that at least one space covers."""
         return [name for row, name in enumerate(self.classes) if any(s.covered[row] for s in self.spaces.values())]
+
+    def without_space(self, name: str) -> "Embeddings":
+        return replace(self, spaces={other: space for other, space in self.spaces.items() if other != name})
 
     def centred_on(self, origins: Mapping[str, np.ndarray | None]) -> "Embeddings":
         return replace(self, spaces={name: replace(s, origin=origins[name]) for name, s in self.spaces.items()})
@@ -81,7 +87,8 @@ class Embeddings:
             for name, s in self.spaces.items()
         }
         facts = {name: self.facts[source] for name, source in sources.items() if source in self.facts}
-        return replace(self, classes=list(sources), spaces=spaces, facts=facts)
+        described = {name: self.descriptions[source] for name, source in sources.items() if source in self.descriptions}
+        return replace(self, classes=list(sources), spaces=spaces, facts=facts, descriptions=described)
 
     def to_bytes(self) -> bytes:
         held = [(row, fact) for row, name in enumerate(self.classes) for fact in self.facts.get(name, [])]
@@ -94,6 +101,8 @@ class Embeddings:
         }
         if written := {(row, fact.relation): fact.as_written for row, fact in held if fact.as_written}:
             arrays["_facts/as_written"] = pack([(*key, text) for key, text in written.items()])
+        if self.descriptions:
+            arrays["_facts/descriptions"] = pack(self.descriptions)
         for name, space in self.spaces.items():
             arrays |= space.to_arrays(name)
         return FORMAT.to_bytes(arrays, {"classes": self.classes, "spaces": list(self.spaces), "record": self.record})
@@ -111,7 +120,7 @@ class Embeddings:
                 text = written.get((row, relation), "") if graded else ""
                 facts.setdefault(classes[row], []).append(Fact(relation, value, strength, graded, text))
             spaces = {name: Space.from_arrays(arrays, name) for name in header["spaces"]}
-            return cls(classes, spaces, facts, header["record"])
+            return cls(classes, spaces, facts, header["record"], unpack(arrays.get("_facts/descriptions", pack({}))))
 
 
 def pack(value: object) -> np.ndarray:

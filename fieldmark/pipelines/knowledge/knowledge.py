@@ -9,6 +9,7 @@ from fieldmark.data.classes.facts import Fact
 from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.kg.graph import CLASS_MARK, Graph
 from fieldmark.kg.tables.columns import Column
+from fieldmark.text.marks import description
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class Knowledge:
     sources: list[Source]
     identifiers: dict[str, str]  # A class's key, by the key of a name that some column gives it.
     review: NamesReview
+
+    def descriptions(self) -> dict[str, str]:
+        return {name: description(self.articles[key]) for key, name in self.classes.items() if key in self.articles}
 
     def facts_by_class(self, others: Mapping[str, str]) -> dict[str, list[Fact]]:
         """Give the classes' facts as people should read them. `others` spells further classes by key."""

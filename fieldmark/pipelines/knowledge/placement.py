@@ -34,7 +34,7 @@ def place_knowledge(embeddings: Embeddings, knowledge: Knowledge, names: Names) 
             "Use the columns or articles that its embeddings were built with, or add --photos."
         )
     stated = knowledge.facts_by_class({names.key(name): name for name in embeddings.classes})
-    return replace(placed, facts=stated | grown.facts)
+    return replace(placed, facts=stated | grown.facts, descriptions=knowledge.descriptions() | grown.descriptions)
 
 
 def _placed_by_kind(knowledge: Knowledge, model: Embeddings) -> Iterator[Embeddings]:

@@ -97,10 +97,11 @@ class Classifier:
         return [Model.load(member.manifest, member.record, device, member.precision) for member in self._members]
 
     def _scorer(self, number: int) -> Scorer:
-        manifest, _, precision = self._members[number]
+        manifest, record, precision = self._members[number]
         on_cpu = not self._models or self._models[number].encoder.device.type == "cpu"
         if part := encoder_part(precision, manifest.parts, on_cpu=on_cpu):
-            return Int8Scorer(manifest.read_part(part), manifest.read_part(INT8_HEAD), folder=manifest.folder)
+            encoder = manifest.read_part(part) if record.head.classifier_classes else None
+            return Int8Scorer(encoder, manifest.read_part(INT8_HEAD), manifest.image_tower(), folder=manifest.folder)
         from fieldmark.vision.runtime.torch_runner import TorchScorer
 
         return TorchScorer(self.models[number].runtime.in_torch(), self.models[number].head)

@@ -62,11 +62,14 @@ class LabelledPhotos:
     def features(self, runtime: EncoderRuntime, *, live: bool = False) -> Iterator[tuple[FeatureStore, list[int]]]:
         """Give a store with a row per sample, and the rows that could be read. The others are listed."""
         opened: AbstractContextManager[FeatureStore]
+        plain = runtime.without_tower()  # The two are cached apart, so that models with and without it share the rest.
         if live or not runtime.encoder.spec.patches_kept:
-            opened = nullcontext(LiveStore(runtime.in_torch(), self.shown))
+            opened = nullcontext(LiveStore(plain.in_torch(), self.shown))
         else:
-            opened = cached_features(runtime.extractor(), self.shown, self.contents)
+            opened = cached_features(plain.extractor(), self.shown, self.contents)
         with opened as store:
+            if runtime.image_tower:
+                self.add_image_text(store, runtime)
             self.unreadable += [Unreadable(str(self.shown[row]), error) for row, error in store.failures.items()]
             for photo in self.unreadable:
                 log.warning("%s", photo)
@@ -74,6 +77,15 @@ class LabelledPhotos:
             if not rows:
                 raise InputError(f"None of the photos could be read: {listing(self.unreadable, most=1)}")
             yield store, rows
+
+    def add_image_text(self, store: FeatureStore, runtime: EncoderRuntime) -> torch.Tensor:
+        """Put the vectors of the runtime's image-text model in the store, and give them."""
+        tower = runtime.tower()
+        assert tower
+        with cached_features(tower, self.shown, self.contents) as found:
+            store.image_text, store.encoded = found.vectors, max(store.encoded, found.encoded)
+            store.failures |= found.failures
+        return found.vectors
 
     def without_conflicts(self, rows: Sequence[int]) -> list[int]:
         """Leave out, and name, each photo that is filed under two classes. Keep other copies once."""

@@ -13,6 +13,7 @@ class RecipeSettings(TypedDict, total=False):
     fine_tune: bool
     backbone: str
     backbone_weights: PathLike
+    language_model: PathLike
     image_size: int
     precision: Literal["auto", "int8", "fp32", "bf16", "fp16"]
     patches_kept: int
@@ -74,6 +75,10 @@ class KnowledgeSettings(TypedDict, total=False):
     timeout: int
     retries: int
     refresh: bool
+
+
+class AddSettings(KnowledgeSettings, total=False):
+    language_model: PathLike
 
 
 class BuildSettings(KnowledgeSettings, total=False):

@@ -13,6 +13,7 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.names_review import NamesReview, other_names
 from fieldmark.data.photos.datasets import Dataset
 from fieldmark.data.photos.samples import Sample
+from fieldmark.pipelines.training.class_texts import with_text
 from fieldmark.vision.recipe import Recipe
 
 
@@ -75,6 +76,24 @@ def check_pictured(samples: Sequence[Sample]) -> None:
             f"Training needs photos of at least two classes, but found {listing(pictured) or 'none'}. "
             "Put them in DATA/class/ or DATA/train/class/, and check --unseen."
         )
+
+
+def check_photoless(recipe: Recipe, *, has_classes: bool) -> None:
+    if not has_classes:
+        raise InputError("There is nothing to train on. Pass a folder of photos, or a list of names as --classes.")
+    if recipe.fine_tune or recipe.encoder.language_model == "off":
+        raise InputError("With no photos, only the image-text model can tell classes apart. Use the default settings.")
+
+
+def check_named(known: Embeddings) -> None:
+    """With no photos, a class can be known only by what is said of it."""
+    if mute := sorted(set(known.classes) - set(with_text(known))):
+        raise InputError(
+            f"With no photos, every class needs a name in words, which {listing(mute)} lack. "
+            "Rename them, or give their other names in a table as --names."
+        )
+    if len(known.classes) < 2:
+        raise InputError(f"A model needs at least two classes, but found only {listing(known.classes)}.")
 
 
 def usable_classes(known: Embeddings, samples: Sequence[Sample], *, always: Sequence[str] = ()) -> list[str]:

@@ -1,30 +1,34 @@
 """What `train` returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.pipelines.build_embeddings import BuildReport
-from fieldmark.vision.record import Estimate, SpaceReport
+from fieldmark.vision.record import Estimate, ImageTextEstimate, SpaceReport
 
 
 @dataclass(frozen=True)
 class TrainReport:
     out: Path
     photo_counts: dict[str, int]  # For every class of the model. A burst counts as one.
-    photos: int
-    cropped: int  # Those of the photos that were cropped to their box.
-    validation_photos: int | None  # None unless the backbone was fine-tuned.
-    encoded: int  # The photos that the cache did not hold.
-    unreadable: list[Unreadable]
     without_knowledge: list[str]
-    in_one_scene: list[str]  # Classes whose photos are all so alike that holding some out is too easy a test.
+    language_model: str | None  # The image-text model, if the model has one.
+    doubted_names: list[str]  # Classes whose photos do not look as that model expects from their names.
     # Each estimate is None where the data cannot give it.
     held_out: Estimate | None  # For classes with photos, among all classes.
     unseen: Estimate | None  # For classes without, among all classes.
     zero_shot: Estimate | None  # For classes without, among only a fifth of the classes.
     spaces: dict[str, SpaceReport]
+    image_text: ImageTextEstimate | None  # Of that model, if it was tried on photos.
+    photos: int = 0
+    cropped: int = 0  # Those of the photos that were cropped to their box.
+    validation_photos: int | None = None  # None unless the backbone was fine-tuned.
+    encoded: int = 0  # The photos that the cache did not hold.
+    unreadable: list[Unreadable] = field(default_factory=list)
+    # Classes whose photos are all so alike that holding some out is too easy a test.
+    in_one_scene: list[str] = field(default_factory=list)
     knowledge: BuildReport | None = None  # How the knowledge was read, if `train` was given any.
 
     @property
@@ -46,6 +50,9 @@ class TrainReport:
             "overall": self.overall and round(self.overall, 2),
             "standard_errors": {key: round(each.standard_error, 2) for key, each in estimates.items() if each},
             "spaces": {name: asdict(space) for name, space in self.spaces.items()},
+            "language_model": self.language_model,
+            "image_text": self.image_text and asdict(self.image_text),
+            "doubted_names": self.doubted_names,
             "photos": self.photos,
             "photo_counts": self.photo_counts,
             "without_knowledge": self.without_knowledge,

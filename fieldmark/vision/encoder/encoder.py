@@ -22,13 +22,15 @@ class Encoded(NamedTuple):
     patches: tuple[Tensor, ...] = ()  # (B, K, P) for each scale.
     places: Tensor | None = None  # (B, K, 2): the first scale's centres, as shares of the width and the height.
     boxes: Tensor | None = None  # (B, 4): the localiser's x, y, width and height, as such shares.
+    image_text: Tensor | None = None  # (B, E): unit vectors by the image-text model.
 
     @classmethod
     def of(cls, photo: PhotoFeatures, device: torch.device) -> "Encoded":
         """Make a batch of one."""
         arrays = photo.vector, photo.places, *photo.patches
         vectors, places, *patches = (torch.tensor(array[None], device=device).float() for array in arrays)
-        return cls(vectors, tuple(patches), places)
+        image_text = None if photo.image_text is None else torch.tensor(photo.image_text[None], device=device)
+        return cls(vectors, tuple(patches), places, image_text=image_text)
 
 
 def grid_places(indices: Tensor, side: int) -> Tensor:
@@ -61,6 +63,7 @@ class Encoder(nn.Module):
         if spec.localiser:
             self.localiser = Localiser(probe.vectors.shape[1], dropout=dropout).eval().requires_grad_(False)
             self._probe()
+        self.width = probe.vectors.shape[1]
         self.patch_widths = tuple(grid.shape[2] for grid in probe.patches)
         self.grid_side = math.isqrt(probe.patches[0].shape[1])
         self.to(memory_format=torch.channels_last)

@@ -17,6 +17,7 @@ class PhotoFeatures(NamedTuple):
     places: np.ndarray  # (K, 2): the centres of the first scale's patches, as shares of the width and the height.
     thumbnail: np.ndarray  # (8, 8, 3) bytes, by which bursts are found.
     patches: tuple[np.ndarray, ...]  # (K, P) for each scale.
+    image_text: np.ndarray | None = None  # (E,): its unit vector by the image-text model, if there is one.
 
 
 class Scores(NamedTuple):

@@ -24,6 +24,7 @@ _ROWS_AT_ONCE = 128
 class FeatureStore(ABC):
     vectors: Tensor  # (N, D)
     patch_widths: tuple[int, ...]
+    image_text: Tensor | None = None  # (N, E): the vectors by the image-text model.
 
     def __init__(self, rows: int) -> None:
         self.thumbnails = torch.zeros(rows, THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3, dtype=torch.uint8)
@@ -32,9 +33,11 @@ class FeatureStore(ABC):
 
     def batches(self, rows: Tensor, device: torch.device | None = None, *, patches: bool = True) -> Iterator[Encoded]:
         """Yield the rows in order, as many at a time as memory allows."""
-        if patches:
-            return self._with_patches(rows, device)
-        return (Encoded(self.vectors[part].to(device)) for part in rows.split(8 * _ROWS_AT_ONCE))
+        parts = rows.split(8 * _ROWS_AT_ONCE)
+        found = self._with_patches(rows, device) if patches else (Encoded(self.vectors[p].to(device)) for p in parts)
+        for encoded in found:
+            batch, rows = rows.tensor_split([len(encoded.vectors)])
+            yield encoded if self.image_text is None else encoded._replace(image_text=self.image_text[batch].to(device))
 
     @abstractmethod
     def _with_patches(self, rows: Tensor, device: torch.device | None) -> Iterator[Encoded]: ...
@@ -47,9 +50,10 @@ class ScratchStore(FeatureStore):
         super().__init__(rows)
         self._scratch = scratch
         self._shapes: list[tuple[int, ...]] = []
+        self.vectors = torch.zeros(rows, 0)
 
     def put(self, row: int, features: PhotoFeatures) -> None:
-        if not self._shapes:
+        if not self.vectors.shape[1]:
             self._shapes = [patches.shape for patches in features.patches]
             self.patch_widths = tuple(width for _, width in self._shapes)
             self.vectors = torch.zeros(len(self.thumbnails), len(features.vector))

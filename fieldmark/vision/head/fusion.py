@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fieldmark.vision.head import blend
 from fieldmark.vision.head.stream_scores import StreamScores
 
 
@@ -77,14 +78,16 @@ class Fusion(nn.Module):
 
     weights: Tensor  # One for each of TERMS.
     group_weights: Tensor  # For each group, one for each of `inputs`.
+    blend_weights: Tensor | None
     log_prior: Tensor
 
-    def __init__(self, classes: int, learned_streams: Sequence[str]) -> None:
+    def __init__(self, classes: int, learned_streams: Sequence[str], *, blends: bool = False) -> None:
         super().__init__()
         self.learned_streams = list(learned_streams)
         self.inputs = ["prototype", "scarcity", *learned_streams]
         self.register_buffer("weights", default_weights())
         self.register_buffer("group_weights", self.by_input({"prototype": 1}).repeat(2, 1))
+        self.register_buffer("blend_weights", blend.default_blend() if blends else None)
         self.register_buffer("log_prior", torch.zeros(classes))
 
     def by_input(self, values: dict[str, float]) -> Tensor:
@@ -103,6 +106,12 @@ class Fusion(nn.Module):
             fused = torch.where(group, refined - total + mass, fused)
         return fused
 
+    def blended(self, fused: Tensor, scores: StreamScores) -> Tensor:
+        """Add what the image-text model says, if there is one."""
+        if self.blend_weights is None:
+            return fused
+        return blend.blended(blend.evidence(fused, scores), self.blend_weights, scores.counts)
+
     def log_probabilities(self, fused: Tensor) -> Tensor:
         return (fused + self.log_prior).log_softmax(dim=1)
 
@@ -120,6 +129,16 @@ class Fusion(nn.Module):
 
     def contributions(self, scores: StreamScores, number: int) -> dict[str, float]:
         """Give the weighted part in one class's lead over the average class of each stream that counts for it."""
+        own = self._own_contributions(scores, number)
+        if self.blend_weights is None:
+            return own
+        found, weights = blend.evidence(self(scores), scores)[0], blend.class_weights(self.blend_weights, scores.counts)
+        small, *others, _ = ((found[number] - found.mean(dim=0)) * weights[number]).tolist()
+        total = sum(map(abs, own.values()))
+        parts = {name: part * abs(small) / total for name, part in own.items() if part}
+        return parts | dict(zip(blend.SOURCES[1:], others, strict=True))
+
+    def _own_contributions(self, scores: StreamScores, number: int) -> dict[str, float]:
         base = prototype_scores(scores, self.weights)
         lead = float(base[0, number] - base[0].mean())
         for row, group in enumerate(scores.groups()):

@@ -9,9 +9,13 @@ from torch import Tensor, nn
 
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
+from fieldmark.vision.features.store import FeatureStore
+from fieldmark.vision.head.blend import names_alone
 from fieldmark.vision.head.fusion import Fusion
 from fieldmark.vision.head.novelty import Novelty
 from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.image_text.stream import ImageTextStream
+from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.record import HeadSpec
 from fieldmark.vision.streams.class_space import ClassSpace
 from fieldmark.vision.streams.filter_stream import FilterStream
@@ -35,10 +39,26 @@ class Head(nn.Module):
         self.prototypes = Prototypes(spec.width, spec.classes, len(spec.spaces))
         self.learned_streams: list[Stream] = [kind(spec) for kind in STREAM_TYPES if kind.is_wanted(spec)]
         self.streams = nn.ModuleDict({stream.key: stream for stream in self.learned_streams})
-        self.fusion = Fusion(spec.classes, [name for stream in self.learned_streams for name in stream.names])
+        self.image_text = ImageTextStream(spec) if spec.image_text_width else None
+        names = [name for stream in self.learned_streams for name in stream.names]
+        self.fusion = Fusion(spec.classes, names, blends=bool(self.image_text))
         self.novelty = Novelty()
         self.register_buffer("classifier_classes", torch.arange(spec.classifier_classes))
         self.register_buffer("has_enough_photos", torch.zeros(spec.classes, dtype=torch.bool))
+
+    @classmethod
+    def of_names(cls, width: int, names: ClassSpace, recipe: Recipe) -> "Head":
+        """Make the head of a model that has no photos, in which only the classes' texts count."""
+        rivals, image_text_width = names.source.placement["rivals"].shape
+        head = cls(
+            HeadSpec(width, (), len(names.covered), 0, 1, (), {}, image_text_width=image_text_width, rivals=rivals)
+        )
+        assert head.image_text
+        head.image_text.read(names)
+        head.fusion.blend_weights = names_alone()
+        # The small encoder vouches for no photo, unless none is ever to be unknown.
+        head.novelty.least_similarities.fill_(1 if recipe.calibration.unknown_rate else -1)
+        return head
 
     @property
     def reads_patches(self) -> bool:
@@ -65,18 +85,24 @@ class Head(nn.Module):
             self.has_enough_photos = (counts > 0) & is_scored
         else:
             self.has_enough_photos = (counts >= ENOUGH_PHOTOS) & self.has_classifiers
-        self.prototypes.fit(data)
+        self.prototypes.fit(data, data.vectors)
+        if self.image_text:
+            self.image_text.start(data)
         for stream in self.learned_streams:
             stream.start(data, self.prototypes.whitening)
         return self.to(data.device)
 
     @torch.no_grad()
-    def extended(self, classes: int, spaces: Mapping[str, ClassSpace], added: tuple[Tensor, PhotoSet] | None) -> "Head":
-        """Give a copy on the CPU with new classes last, and with further photos and their vectors."""
+    def extended(
+        self, classes: int, spaces: Mapping[str, ClassSpace], added: tuple[FeatureStore, PhotoSet] | None
+    ) -> "Head":
+        """Give a copy on the CPU with new classes last, and with further photos of a store."""
         head = Head(replace(self.spec, classes=classes)).requires_grad_(False)
         for target, source in zip(head.state_dict().values(), self.state_dict().values(), strict=True):
             target.zero_()[: len(source)] = source.cpu()  # Only what has a row per class is longer than before.
-        head.prototypes.extend(spaces, added)
+        head.prototypes.extend(spaces, added and (added[0].vectors[added[1].rows], added[1]))
+        if head.image_text:
+            head.image_text.extend(spaces, added)
         for stream in head.learned_streams:
             stream.extend(spaces)
         return head
@@ -90,34 +116,33 @@ class Head(nn.Module):
         self.fusion.log_prior.copy_(log_prior)
 
     def stream_scores(self, encoded: Encoded) -> StreamScores:
-        prototypes = self.prototypes
-        cosines, closeness = prototypes(encoded.vectors)  # (B, C) each
-        similarity, is_foreign = prototypes.similarity(encoded.vectors)
+        own = self.prototypes.scores(encoded.vectors)
         had_photos = torch.zeros_like(self.has_enough_photos).index_fill(0, self.classifier_classes, True)
         learned, covered = {}, {}
         for stream in self.learned_streams:
             for name, scores in stream(encoded).items():
                 if stream.is_classifier:
-                    scores = torch.zeros_like(cosines).index_copy(1, self.classifier_classes, scores)
+                    scores = torch.zeros_like(own.cosines).index_copy(1, self.classifier_classes, scores)
                 learned[name], covered[name] = scores, had_photos if stream.is_classifier else stream.covers(name)
-        return StreamScores(
-            cosines=cosines,
-            closeness=closeness,
-            similarity=similarity,
-            is_foreign=is_foreign,
+        image_text = self.image_text(encoded.image_text) if self.image_text else None
+        return replace(
+            own,
             learned_streams=learned,
             covered=covered,
-            counts=prototypes.counts,
             has_enough_photos=self.has_enough_photos,
-            spreads=prototypes.spreads,
-            crowding=prototypes.crowding,
-            sharpness=prototypes.sharpness,
+            image_text=image_text,
         )
 
     def decide(self, scores: StreamScores) -> tuple[Tensor, Tensor]:
         """Give (B, C) log-probabilities, and (B,) familiarities that are below 0 for an unknown photo."""
         fused = self.fusion(scores)
-        return self.fusion.log_probabilities(fused), self.novelty(fused, scores)
+        log_probabilities = self.fusion.log_probabilities(self.fusion.blended(fused, scores))
+        familiarity = self.novelty(fused, scores)
+        if scores.image_text:
+            # No photo has shown the small encoder what such a class is like, so its text vouches for it too.
+            is_apart = scores.image_text.is_apart[log_probabilities.argmax(dim=1)]
+            familiarity = torch.where(is_apart, familiarity.maximum(scores.image_text.familiarity), familiarity)
+        return log_probabilities, familiarity
 
     def forward(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
         return self.decide(self.stream_scores(encoded))

@@ -2,9 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class ImageTextScores(NamedTuple):
+    prototypes: Tensor  # (B, C), by prototypes of the image-text model's own vectors.
+    names: Tensor  # (B, C): the log of how many times likelier than chance its text makes a class.
+    familiarity: Tensor  # (B,): by the texts of the classes that are apart.
+    doubts: Tensor  # (C,): the log-odds that a class's text misleads.
+    is_apart: Tensor  # (C,) bool: the classes of a kind that no class with photos is of.
+
+    def of_rows(self, rows: Tensor) -> "ImageTextScores":
+        return ImageTextScores(self.prototypes[rows], self.names[rows], self.familiarity[rows], *self[3:])
+
+    @staticmethod
+    def joined(batches: Sequence["ImageTextScores"]) -> "ImageTextScores":
+        parts = list(zip(*batches, strict=True))
+        return ImageTextScores(*(torch.cat(part).cpu() for part in parts[:3]), *(part[0].cpu() for part in parts[3:]))
 
 
 @dataclass(frozen=True)
@@ -23,6 +40,7 @@ class StreamScores:
     spreads: Tensor  # (C,)
     crowding: Tensor  # (C, 2): the nearness of the seen classes, and the logarithm of the prototype's length.
     sharpness: Tensor  # (1,)
+    image_text: ImageTextScores | None = None
 
     def __getitem__(self, rows: Tensor) -> "StreamScores":
         return replace(
@@ -32,6 +50,7 @@ class StreamScores:
             similarity=self.similarity[rows],
             is_foreign=self.is_foreign[rows],
             learned_streams={name: scores[rows] for name, scores in self.learned_streams.items()},
+            image_text=self.image_text and self.image_text.of_rows(rows),
         )
 
     @staticmethod
@@ -56,6 +75,7 @@ class StreamScores:
             spreads=first.spreads.cpu(),
             crowding=first.crowding.cpu(),
             sharpness=first.sharpness.cpu(),
+            image_text=first.image_text and ImageTextScores.joined([b.image_text for b in batches if b.image_text]),
         )
 
     def groups(self) -> Tensor:
@@ -65,4 +85,8 @@ class StreamScores:
     def alone(self) -> dict[str, Tensor]:
         """Give each stream's own scores, which are −∞ for a class that it cannot score."""
         learned = {name: s.masked_fill(~self.covered[name], -torch.inf) for name, s in self.learned_streams.items()}
+        if self.image_text and not self.counts.any():
+            return {"names": self.image_text.names}
+        if self.image_text:
+            learned |= {"image-text prototype": self.image_text.prototypes, "names": self.image_text.names}
         return {"prototype": self.cosines, **learned}

@@ -8,7 +8,7 @@ from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.encoder.outputs import Extractor
 from fieldmark.vision.hardware import pick_precision
 from fieldmark.vision.runtime.choice import encoder_part
-from fieldmark.vision.runtime.int8_runner import Int8Extractor
+from fieldmark.vision.runtime.int8_runner import ImageTower, Int8Extractor
 from fieldmark.vision.runtime.torch_runner import TorchExtractor
 
 
@@ -18,6 +18,7 @@ class EncoderRuntime:
     precision: str  # The setting.
     int8_graphs: dict[str, bytes] = field(default_factory=dict)  # By the name of their part in a model's folder.
     is_answering: bool = True  # Otherwise its features are to be fitted on.
+    image_tower: bytes | None = None  # The image-text model's graph.
 
     def for_fitting(self) -> "EncoderRuntime":
         """Fitting takes batches of any size, and never merges patches, whose error would become part of a model."""
@@ -29,9 +30,18 @@ class EncoderRuntime:
         part = encoder_part(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu")
         return self.int8_graphs[part] if part else None
 
+    def tower(self) -> ImageTower | None:
+        return ImageTower(self.image_tower, folder=cache_folder() / "encoders") if self.image_tower else None
+
+    def without_tower(self) -> "EncoderRuntime":
+        return replace(self, image_tower=None)
+
     def in_torch(self) -> TorchExtractor:
-        return TorchExtractor(self.encoder, pick_precision(self.encoder.device, self.precision), self.is_answering)
+        precision = pick_precision(self.encoder.device, self.precision)
+        return TorchExtractor(self.encoder, precision, self.is_answering, self.tower())
 
     def extractor(self) -> Extractor:
         graph = self.int8_graph()
-        return Int8Extractor(graph, folder=cache_folder() / "encoders") if graph else self.in_torch()
+        return (
+            Int8Extractor(graph, folder=cache_folder() / "encoders", tower=self.tower()) if graph else self.in_torch()
+        )

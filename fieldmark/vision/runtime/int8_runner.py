@@ -34,10 +34,12 @@ def _session(graph: bytes, folder: Path) -> onnxruntime.InferenceSession:
 
 
 class Int8Extractor:
+    """Runs an encoder's graph, and the image-text model's beside it if that is given."""
+
     description = "on cpu in int8"
 
-    def __init__(self, graph: bytes, *, folder: Path) -> None:
-        self._graph, self._session = graph, _session(graph, folder)
+    def __init__(self, graph: bytes, *, folder: Path, tower: "ImageTower | None" = None) -> None:
+        self._graph, self._session, self._tower = graph, _session(graph, folder), tower
         self._size = self._session.get_inputs()[0].shape[1]
 
     def fingerprint(self) -> str:
@@ -47,25 +49,43 @@ class Int8Extractor:
     def each(self, photos: Iterable[Photo], read: Callable[[PhotoFeatures], Result]) -> Iterator[Result | InputError]:
         def work(photo: Photo) -> Result | InputError:
             pixels = decode(photo, self._size)
-            if isinstance(pixels, InputError):
-                return pixels
-            vector, places, *patches = (batch[0] for batch in self._session.run(None, {"pixels": pixels[None]}))
-            return read(PhotoFeatures(vector, places, thumbnail(pixels), tuple(patches)))
+            return pixels if isinstance(pixels, InputError) else read(self._encode(pixels))
 
         return overlapped(work, photos)
 
     def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
         return self.each(photos, lambda features: features)
 
+    def _encode(self, pixels: np.ndarray) -> PhotoFeatures:
+        vector, places, *patches = (batch[0] for batch in self._session.run(None, {"pixels": pixels[None]}))
+        image_text = self._tower.vector(pixels) if self._tower else None
+        return PhotoFeatures(vector, places, thumbnail(pixels), tuple(patches), image_text)
+
+
+class ImageTower(Int8Extractor):
+    """The image-text model's graph. It always runs here, so that its vectors are the same beside any encoder."""
+
+    description = "on cpu with the image-text model"
+
+    def vector(self, pixels: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"pixels": pixels[None]})[0][0]
+
+    def _encode(self, pixels: np.ndarray) -> PhotoFeatures:
+        return PhotoFeatures(self.vector(pixels), np.empty((0, 2), np.float32), thumbnail(pixels), ())
+
 
 class Int8Scorer:
-    def __init__(self, encoder: bytes, head: bytes, *, folder: Path) -> None:
-        self._extractor, self._head = Int8Extractor(encoder, folder=folder), _session(head, folder)
+    def __init__(self, encoder: bytes | None, head: bytes, tower: bytes | None, *, folder: Path) -> None:
+        """A model that has no photos needs only its tower."""
+        beside = ImageTower(tower, folder=folder) if tower else None
+        extractor = Int8Extractor(encoder, folder=folder, tower=beside) if encoder else beside
+        assert extractor
+        self._extractor, self._head = extractor, _session(head, folder)
         self._inputs = [given.name for given in self._head.get_inputs()]
 
     def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
         def read(photo: PhotoFeatures) -> Scores:
-            arrays = (np.expand_dims(array, 0) for array in (photo.vector, *photo.patches))
+            arrays = (array[None] for array in (photo.vector, photo.image_text, *photo.patches) if array is not None)
             log_probabilities, familiarity = self._head.run(None, dict(zip(self._inputs, arrays, strict=False)))
             return Scores(log_probabilities[0], familiarity[0])
 

@@ -63,14 +63,33 @@ def fp32_model(encoder: Encoder, head: Head) -> Any:
     )
 
 
-def int8_model(int8_encoder: bytes, encoder: Encoder, head: Head) -> Any:
-    """Give the same from an int8 graph, which takes the batch one photo at a time so that each has its own scales."""
-    first = compose.add_prefix(onnx.load_from_string(int8_encoder), "encoder/")
-    traced = _trace_head(head, encoder, partial(_answer, head), opset_version=INT8_OPSET)
-    second = compose.add_prefix(traced, "head/")
-    vector, _, *patches = (value.name for value in first.graph.output)
-    joints = list(zip([vector, *patches], (value.name for value in second.graph.input), strict=False))
-    body = compose.merge_graphs(first.graph, second.graph, joints, outputs=[v.name for v in second.graph.output])
+def fp32_encoder(encoder: Encoder) -> Any:
+    """Give the graph from one photo's pixels to its vector, places and patches."""
+
+    def encode(pixels: Tensor) -> Sequence[Tensor]:
+        encoded = encoder(pixels.float())
+        return encoded.vectors, encoded.places, *encoded.patches
+
+    return trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)
+
+
+def photo_by_photo(encoder_graph: bytes, tower: bytes | None, encoder: Encoder, head: Head) -> Any:
+    """Give what `fp32_model` does from graphs that take one photo, so that in int8 each has its own scales."""
+    given = {"encoder/": encoder_graph if head.spec.classifier_classes else None, "tower/": tower}
+    firsts = [compose.add_prefix(onnx.load_from_string(graph), prefix) for prefix, graph in given.items() if graph]
+    last = compose.add_prefix(
+        _trace_head(head, encoder, partial(_answer, head), opset_version=INT8_OPSET), "head/"
+    ).graph
+    first, graphs = firsts[0], [*(each.graph for each in firsts), last]
+    features = [*(graph.output[0] for graph in graphs[:-1]), *first.graph.output[2:]]
+    joints = (
+        [(first.graph.input[0], each.graph.input[0]) for each in firsts[1:]],
+        zip(features, last.input, strict=False),
+    )
+    feeding, passing = ([helper.make_node("Identity", [a.name], [b.name]) for a, b in pairs] for pairs in joints)
+    steps = [*feeding, *(node for graph in graphs[:-1] for node in graph.node), *passing, *last.node]
+    weights = [tensor for graph in graphs for tensor in graph.initializer]
+    body = helper.make_graph(steps, "one photo", first.graph.input, last.output, weights)
     nodes = [
         helper.make_node("Constant", [], ["axis"], value_ints=[1]),
         helper.make_node("Unsqueeze", ["pixels", "axis"], ["photos"]),
@@ -106,9 +125,18 @@ def head_alone(head: Head, encoder: Encoder) -> bytes:
 
 
 def _trace_head(head: Head, encoder: Encoder, function: Callable[[Encoded], Sequence[Tensor]], **options: Any) -> Any:
+    """Its inputs are the photo's vector, that of the image-text model and the patches, as far as it reads them."""
     sample = encoder(blank_pixels(encoder, 1).to(encoder.device))
-    inputs = [tensor.cpu() for tensor in (sample.vectors, *(sample.patches if head.reads_patches else ()))]
-    return trace(lambda vectors, *patches: function(Encoded(vectors, patches)), [head], inputs, **options)
+    vectors = {"vectors": sample.vectors.cpu()} if head.spec.classifier_classes else {}
+    vectors |= {"image_text": torch.zeros(1, head.spec.image_text_width)} if head.image_text else {}
+    patches = [tensor.cpu() for tensor in sample.patches] if head.reads_patches else []
+
+    def answer(*inputs: Tensor) -> Sequence[Tensor]:
+        named = dict(zip(vectors, inputs, strict=False))
+        own = named.get("vectors", torch.zeros(1, head.spec.width))
+        return function(Encoded(own, inputs[len(vectors) :], image_text=named.get("image_text")))
+
+    return trace(answer, [head], [*vectors.values(), *patches], **options)
 
 
 def _answer(head: Head, encoded: Encoded) -> Sequence[Tensor]:

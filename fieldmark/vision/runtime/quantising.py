@@ -1,9 +1,9 @@
-"""A frozen DINOv2 as an int8 ONNX graph."""
+"""Frozen transformers as int8 ONNX graphs."""
 
 import logging
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from fieldmark.data.model_folder import INT8_ENCODER, INT8_MERGING
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.runtime.merging import Merged, merge
-from fieldmark.vision.runtime.onnx_export import INT8_OPSET, blank_pixels, trace
+from fieldmark.vision.runtime.onnx_export import fp32_encoder
 
 _POSSIBLE = re.compile("vit_(small|base|large)_patch14(_reg4)?_dinov2")
 # Those whose accuracy in int8 has been measured. Others can have outliers that 8 bits cannot hold.
@@ -45,7 +45,7 @@ class _Product(nn.Module):
 class _Attention(nn.Module):
     """timm's attention as ONNX's own operator, which splits the heads without copying them."""
 
-    def __init__(self, attention: Any, factors: Tensor) -> None:
+    def __init__(self, attention: Any, factors: Tensor | float = 1) -> None:
         super().__init__()
         self.heads = attention.num_heads
         self.parts = nn.ModuleList(map(_Product, attention.qkv.weight.chunk(3), attention.qkv.bias.chunk(3)))
@@ -82,6 +82,14 @@ class _TokensApart(nn.Module):
         return torch.cat([self.layer(part) for part in tokens.tensor_split(self.starts, dim=1)], dim=1)
 
 
+class _ScaledByToken(_Product):
+    """Gives every token its own int8 scale. A few have activations so large that one scale would lose the rest."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scales = inputs.amax(dim=-1, keepdim=True).clamp_min(0.2)  # A GELU's output is never below −0.17.
+        return (inputs / scales) @ self.matrix * scales + self.bias
+
+
 class _MergingBlocks(nn.Module):
     """Runs rearranged blocks on ever fewer patches, and then gives each cell of the grid its patch again."""
 
@@ -111,6 +119,13 @@ def _rearrange(block: Any, prefix: int) -> None:
     block.ls1 = block.ls2 = nn.Identity()
 
 
+def rearrange_siglip(blocks: Any) -> None:
+    """Change SigLIP's blocks, though not what they compute."""
+    for block in blocks:
+        mlp, block.attn = block.mlp, _Attention(block.attn)
+        mlp.fc1, mlp.fc2 = _Product(mlp.fc1.weight, mlp.fc1.bias), _ScaledByToken(mlp.fc2.weight, mlp.fc2.bias)
+
+
 def int8_graphs(encoder: Encoder, recipe: Recipe) -> dict[str, bytes]:
     """Give the graphs from one photo's pixels to its vector, places and patches that the recipe wants."""
     settings = recipe.encoder
@@ -133,19 +148,17 @@ def int8_graphs(encoder: Encoder, recipe: Recipe) -> dict[str, bytes]:
 
 
 def _quantise(encoder: Encoder, *, merging: bool) -> bytes:
-    from onnxruntime.quantization import quantize_dynamic  # Slow to import.
-
     backbone = encoder.backbone
     for block in backbone.blocks:
         _rearrange(block, backbone.num_prefix_tokens)
     if merging:
         backbone.blocks = _MergingBlocks(backbone.blocks, backbone.num_prefix_tokens)
+    return quantised(fp32_encoder(encoder))
 
-    def encode(pixels: Tensor) -> Sequence[Tensor]:
-        encoded = encoder(pixels.float())
-        return encoded.vectors, encoded.places, *encoded.patches
 
-    graph = trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)
+def quantised(graph: Any) -> bytes:
+    from onnxruntime.quantization import quantize_dynamic  # Slow to import.
+
     del graph.graph.value_info[:]  # The quantiser infers shapes anew, and trips over the exporter's.
     quiet = logging.NullHandler()  # With no handler, its advice to the root logger would install one on stderr.
     logging.root.addHandler(quiet)

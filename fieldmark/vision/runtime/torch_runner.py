@@ -16,6 +16,7 @@ from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
 from fieldmark.vision.hardware import DeviceFull, computing_in, explaining_full_memory, send
+from fieldmark.vision.runtime.int8_runner import ImageTower
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,7 @@ class TorchExtractor:
     precision: torch.dtype
     # In 16 bits, rounding depends on the batch's size. A steady extractor always runs the same size.
     steady: bool = False
+    tower: ImageTower | None = None
 
     @property
     def description(self) -> str:
@@ -56,10 +58,10 @@ class TorchExtractor:
         padding = [batch[0]] * (self.batch_size - len(batch)) * self._is_padded
         with explaining_full_memory(), computing_in(self.precision, self.encoder.device):
             encoded = self.encoder(send(np.stack([*batch, *padding]), self.encoder.device), whole=whole)
-        vectors, patches, *rest = encoded
-        count = len(batch)
-        scales = tuple(scale[:count].float() for scale in patches)
-        return Encoded(vectors[:count], scales, *(None if part is None else part[:count] for part in rest))
+        count, scales = len(batch), tuple(scale[: len(batch)].float() for scale in encoded.patches)
+        places, boxes = (None if part is None else part[:count] for part in (encoded.places, encoded.boxes))
+        beside = send(np.stack([*overlapped(self.tower.vector, batch)]), self.encoder.device) if self.tower else None
+        return Encoded(encoded.vectors[:count], scales, places, boxes, beside)
 
     def each(
         self, photos: Iterable[Photo], read: Callable[[Encoded, list[np.ndarray]], Iterable[Result]]
@@ -89,7 +91,8 @@ class TorchExtractor:
         def read(encoded: Encoded, batch: list[np.ndarray]) -> Iterable[PhotoFeatures]:
             assert encoded.places is not None
             vectors, places, *scales = (t.cpu().numpy() for t in (encoded.vectors, encoded.places, *encoded.patches))
-            return map(PhotoFeatures, vectors, places, map(thumbnail, batch), zip(*scales, strict=True))
+            image_text = [None] * len(batch) if encoded.image_text is None else encoded.image_text.cpu().numpy()
+            return map(PhotoFeatures, vectors, places, map(thumbnail, batch), zip(*scales, strict=True), image_text)
 
         return self.each(photos, read)
 

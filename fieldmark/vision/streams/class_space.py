@@ -17,6 +17,7 @@ class ClassSpace:
     """What every head of one run needs of a space is worked out once."""
 
     def __init__(self, space: Space) -> None:
+        self.source = space
         self.directions = torch.tensor(space.directions()).float()  # (C, size): zero where it says nothing.
 
     @property

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fieldmark.vision.features.photo_set import PhotoSet
+from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.streams.class_space import ClassSpace
 from fieldmark.vision.streams.sharpness import expected_sharpness
 from fieldmark.vision.streams.space_kernels import combine, equal_trust, learn_trust
@@ -80,8 +81,26 @@ class Prototypes(nn.Module):
         cosines, nearest = (F.normalize(vectors, dim=1) @ F.normalize(self.plain_means, dim=1).T).max(dim=1)
         return cosines, self.foreignness[nearest] > 0.5
 
-    def fit(self, data: TrainingData) -> None:
-        vectors, photos, classes = data.vectors, data.photos, len(self.counts)
+    def scores(self, vectors: Tensor) -> StreamScores:
+        """Give all that the fusion needs of the prototypes."""
+        cosines, closeness = self(vectors)  # (B, C) each
+        similarity, is_foreign = self.similarity(vectors)
+        return StreamScores(
+            cosines=cosines,
+            closeness=closeness,
+            similarity=similarity,
+            is_foreign=is_foreign,
+            learned_streams={},
+            covered={},
+            counts=self.counts,
+            has_enough_photos=torch.zeros_like(self.counts, dtype=torch.bool),
+            spreads=self.spreads,
+            crowding=self.crowding,
+            sharpness=self.sharpness,
+        )
+
+    def fit(self, data: TrainingData, vectors: Tensor) -> None:
+        photos, classes = data.photos, len(self.counts)
         kernels = [space.kernels for space in data.spaces.values()]
         self.counts, self.trust = photos.counts(classes), equal_trust(len(kernels))
         seen = self.counts > 0

@@ -1,6 +1,7 @@
 """The accuracy that a model should have on new photos, from its validation folds."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.record import Estimate, Estimates, SpaceReport
 from fieldmark.vision.streams.space_kernels import FEWEST_CLASSES
+from fieldmark.vision.training.blend_weights import judge_blend
 from fieldmark.vision.training.fusion_weights import fit_fusion
 from fieldmark.vision.training.head_builder import HeadBuilder
 from fieldmark.vision.training.validation_folds import FoldScores
@@ -32,7 +34,8 @@ def estimate(builder: HeadBuilder, head: Head, holdout: FoldScores | None, folds
 
     def fused(fold: FoldScores) -> Tensor:
         is_even = fold.photos.bursts[:, None] % 2 == 0
-        return torch.where(is_even, for_even(fold.streams), for_odd(fold.streams)) + head.fusion.log_prior.cpu()
+        even, odd = (fusion.blended(fusion(fold.streams), fold.streams) for fusion in (for_even, for_odd))
+        return torch.where(is_even, even, odd) + head.fusion.log_prior.cpu()
 
     anything, pictured = torch.ones(builder.classes, dtype=torch.bool), head.prototypes.counts.cpu() > 0
     held_out = _by_photo([_judge(holdout, fused(holdout), anything, anything)]) if holdout else None
@@ -40,19 +43,23 @@ def estimate(builder: HeadBuilder, head: Head, holdout: FoldScores | None, folds
     if builder.recipe.fine_tune:  # Its encoder has learned every class that could be withheld.
         return Estimates(held_out, spaces=unjudged)
     scored, unseen = [(fold, fused(fold)) for fold in folds], None
+    image_text = None
+    if head.image_text:
+        without_prior = [(fold, fused(fold) - head.fusion.log_prior.cpu()) for fold in every]
+        image_text = judge_blend(without_prior, deepcopy(head.fusion).cpu(), head.prototypes.counts.cpu())
     if not pictured.all():
         # A withheld class stands in for those that have no photos, so it takes their prior.
         shift = head.fusion.log_prior.cpu()[~pictured].mean() - head.fusion.log_prior.cpu()
         outcomes = [_judge(f, scores + shift * f.withheld(), f.withheld(), anything) for f, scores in scored]
         unseen = _by_class(outcomes, new_classes=int((~pictured).sum()))
     if (builder.described & pictured).sum() < FEWEST_CLASSES:
-        return Estimates(held_out, unseen, spaces=unjudged)
+        return Estimates(held_out, unseen, spaces=unjudged, image_text=image_text)
     spaces, shares = {}, head.prototypes.shares([space.kernels for space in builder.spaces.values()])
     for name, share in zip(builder.spaces, shares, strict=True):
         alone = _by_photo([_judge(fold, fold.by_space[name], fold.withheld(), fold.withheld()) for fold in folds])
         spaces[name] = SpaceReport(100 * share, alone.accuracy if alone else None)
     zero_shot = _by_photo([_judge(fold, scores, fold.withheld(), fold.withheld()) for fold, scores in scored])
-    return Estimates(held_out, unseen, zero_shot, spaces)
+    return Estimates(held_out, unseen, zero_shot, spaces, image_text)
 
 
 def _judge(fold: FoldScores, scores: Tensor, judged: Tensor, among: Tensor) -> _Outcomes:

@@ -12,6 +12,7 @@ from fieldmark.vision.head.head import Head
 from fieldmark.vision.minimise import minimise
 from fieldmark.vision.recipe import STREAMS, Recipe, kind_of
 from fieldmark.vision.streams.margin_loss import SOFTNESS
+from fieldmark.vision.training.blend_weights import fit_blend
 from fieldmark.vision.training.validation_folds import FoldScores
 
 # How firmly weights are held to their defaults, against a loss that is summed over photos.
@@ -32,7 +33,7 @@ class _Ranking(NamedTuple):
 
 
 def fit_fusion(head: Head, folds: Sequence[FoldScores], recipe: Recipe) -> Fusion:
-    fusion = Fusion(head.spec.classes, head.fusion.learned_streams)
+    fusion = Fusion(head.spec.classes, head.fusion.learned_streams, blends=bool(head.image_text))
     folds = [fold for fold in folds if len(fold.photos)]
     if folds:
         fusion.weights = _fit_terms(folds)
@@ -42,6 +43,8 @@ def fit_fusion(head: Head, folds: Sequence[FoldScores], recipe: Recipe) -> Fusio
             fusion.group_weights[group] = _fit_sum(rankings, fusion.by_input(_summed(fusion, group, recipe)))
         elif rankings:
             fusion.group_weights[group] = _fit_streams(rankings, fusion, _EXPECTED_SHARES[group])
+    if head.image_text and folds:
+        fusion.blend_weights = fit_blend(folds, fusion)
     return fusion
 
 

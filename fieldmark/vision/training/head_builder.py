@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from fieldmark.data.classes.embeddings import NAME_SPACE
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore, ScratchStore
@@ -44,6 +45,8 @@ class HeadBuilder:
 
     def started_head(self, photos: PhotoSet, streams: Sequence[str]) -> Head:
         settings, pictured = self.recipe.head, len(photos.labels.unique())
+        names = self.spaces.get(NAME_SPACE)
+        rivals, width = names.source.placement["rivals"].shape if names else (0, 0)
         spec = HeadSpec(
             width=self.store.vectors.shape[1],
             patch_widths=self.store.patch_widths,
@@ -55,6 +58,8 @@ class HeadBuilder:
             plain=settings.layers == "plain",
             pooling=settings.pooling,
             bounded=settings.projection_length == "unit",
+            image_text_width=width,
+            rivals=rivals,
         )
         return Head(spec).start(self.data(photos))
 

@@ -1,0 +1,1 @@
+"""The image-text model, which knows many classes by their names alone."""
