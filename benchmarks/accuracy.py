@@ -11,8 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bench import Bench
-from PIL import Image, ImageEnhance
+from bench import Bench, jittered
 
 import fieldmark
 from fieldmark.data.classes.embeddings import Embeddings
@@ -244,14 +243,10 @@ def published_sizes(bench):
 def bursts(bench):
     """Train on ten photos each of twenty classes, and then on five jittered copies of each of those."""
     caps = dict.fromkeys(bench.classes, 0) | dict.fromkeys(bench.classes[:20], 10)
-    originals, copies = bench.at_most(bench.training, caps), []
-    for sample in originals * 5:
-        with Image.open(sample.path) as photo:
-            left, top, right, bottom = bench.rng.uniform(0, 0.05, 4) * (photo.size * 2)
-            copy = photo.convert("RGB").rotate(bench.rng.uniform(-2, 2))
-            copy = copy.crop((left, top, photo.width - right, photo.height - bottom))
-        copies.append(replace(sample, path=bench.work / f"copy-{len(copies)}.jpg"))
-        ImageEnhance.Brightness(copy).enhance(bench.rng.uniform(0.9, 1.1)).save(copies[-1].path)
+    originals = bench.at_most(bench.training, caps)
+    copies = [
+        replace(s, path=jittered(s.path, bench.work / f"{n}.jpg", bench.rng)) for n, s in enumerate(originals * 5)
+    ]
     knowledge = {"attributes": bench.attributes, "articles": bench.articles}
     embeddings = bench.build("twenty", classes=bench.table(originals, []), **knowledge)
     figures = {}

@@ -1,4 +1,4 @@
-"""One seed's data, embeddings and models, shared by the rows of accuracy.py."""
+"""One seed's data, embeddings and models, shared by the rows of the accuracy benchmarks."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import baselines
 import numpy as np
+from PIL import Image, ImageEnhance
 
 import fieldmark
 from fieldmark.data.classes.class_lists import read_class_list
@@ -17,6 +18,23 @@ from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.tables.reader import read_table
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision import metrics
+
+_SHOWN = ("top1", "zero_shot", "seen", "unseen", "harmonic", "ece", "unknown")
+
+
+def show(method, figures):
+    shown = (f"{key} {figures[key]:.1f}" for key in _SHOWN if figures.get(key) is not None)
+    print(f"  {method:<36}" + "  ".join(shown), flush=True)
+
+
+def jittered(source, target, rng):
+    """Save a photo as the next one of its burst might be."""
+    with Image.open(source) as photo:
+        left, top, right, bottom = rng.uniform(0, 0.05, 4) * (photo.size * 2)
+        copy = photo.convert("RGB").rotate(rng.uniform(-2, 2))
+        copy = copy.crop((left, top, photo.width - right, photo.height - bottom))
+    ImageEnhance.Brightness(copy).enhance(rng.uniform(0.9, 1.1)).save(target)
+    return target
 
 
 def write_photo_table(path, training, test):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import baselines
 import numpy as np
-from bench import Bench, figures_of, write_photo_table
+from bench import Bench, figures_of, show, write_photo_table
 
 import fieldmark
 from fieldmark.data.classes.names import Names
@@ -24,15 +24,6 @@ from fieldmark.vision.image_text.prompts import photo_of
 from fieldmark.vision.image_text.towers import Towers
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.runtime.int8_runner import ImageTower
-
-SHOWN = ("top1", "zero_shot", "seen", "unseen", "harmonic", "ece", "unknown")
-
-
-def show(method, figures):
-    print(
-        f"  {method:<36}" + "  ".join(f"{key} {figures[key]:.1f}" for key in SHOWN if figures.get(key) is not None),
-        flush=True,
-    )
 
 
 def vectors(bench, towers, photos):

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from fastapi.testclient import TestClient
 from measuring import FIELDMARK, cost, hardware
 from PIL import Image
 
@@ -19,6 +20,7 @@ import fieldmark
 from fieldmark.data.base.cache import cache_folder
 from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_dataset
+from fieldmark.pipelines.review import opened_review
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.encoder.outputs import PhotoFeatures
@@ -26,6 +28,7 @@ from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.int8_runner import Int8Extractor
 from fieldmark.vision.runtime.quantising import int8_graphs
+from fieldmark.web.review_api import create_review_app
 
 TRAITS, WIDTH = 60, 384
 
@@ -44,10 +47,10 @@ def write_knowledge(folder, traits, rng):
         (folder / "articles" / f"c{number}.txt").write_text(" ".join(rng.permutation(words)))
 
 
-def write_photos(folder, traits, rng):
-    """Fifty training photos and five test photos of each class, with their features in the cache."""
+def write_photos(folder, traits, rng, counts):
+    """Training photos and test photos of each class, with their features in the cache."""
     for number in range(len(traits)):
-        for split, count in (("train", 50), ("test", 5)):
+        for split, count in zip(("train", "test"), counts, strict=True):
             (own := folder / split / f"c{number}").mkdir(parents=True)
             for index in range(count):
                 Image.fromarray(rng.integers(256, size=(16, 16, 3), dtype="u1")).save(own / f"{index}.bmp")
@@ -117,7 +120,7 @@ def run(work, classes, interfaces):
     rng = np.random.default_rng(0)
     traits = rng.uniform(size=(classes, TRAITS))
     write_knowledge(work, traits, rng)
-    write_photos(work / "photos", traits, rng)
+    write_photos(work / "photos", traits, rng, (50, 5))
     print(
         f"{classes:,} classes, {50 * classes:,} photos, {1000 * classes:,} words; query takes {classes // 2:,} photos"
     )
@@ -130,15 +133,40 @@ def run(work, classes, interfaces):
             print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)
 
 
+def run_pool(work, photos, interfaces):
+    """Two labelled photos of each of 200 classes, and a pool."""
+    rng, model, pool = np.random.default_rng(0), work / "model", work / "photos" / "test"
+    write_photos(work / "photos", rng.uniform(size=(200, TRAITS)), rng, (2, photos // 200))
+    print(f"A pool of {photos:,} photos")
+    training = {"unlabelled": pool, "out": model, "device": "cpu", "settings": {"language_model": "off"}}
+    for interface in interfaces:
+        for verb, arguments, options in (("train", [work / "photos"], training), ("pick", [model, pool], {})):
+            print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)
+    began = time.perf_counter()
+    with opened_review(model, pool, out=work / "labels.csv", photos=None, device="cpu") as review:
+        client, times = TestClient(create_review_app(review, hosts=["testserver"])), [time.perf_counter()]
+        client.headers["Origin"] = "http://testserver"
+        for card in client.post("/api/round").json()["cards"]:
+            times.append(time.perf_counter())
+            client.post(
+                "/api/label", json={"photo": card["photo"], "name": card["choices"][0]["class"]}
+            ).raise_for_status()
+        times.append(time.perf_counter())
+        client.post("/api/round").raise_for_status()
+        label, next_round = np.median(np.diff(times)[1:]), time.perf_counter() - times[-1]
+    print(f"  review: start {times[0] - began:.1f} s, a label {label:.3f} s, the next round {next_round:.2f} s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--classes", nargs="+", type=int, default=[200, 2000])
+    parser.add_argument("--classes", nargs="*", type=int, default=[200, 2000])
+    parser.add_argument("--pools", nargs="*", type=int, default=[10_000, 100_000])
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
     given = parser.parse_args()
     print(hardware())
-    for classes in given.classes:
+    for job, size in [*((run, each) for each in given.classes), *((run_pool, each) for each in given.pools)]:
         with tempfile.TemporaryDirectory() as work, patch.dict("os.environ", FIELDMARK_CACHE=f"{work}/cache"):
-            run(Path(work), classes, given.through)
+            job(Path(work), size, given.through)
 
 
 if __name__ == "__main__":

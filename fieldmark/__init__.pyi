@@ -17,6 +17,7 @@ from .pipelines.export import export as export
 from .pipelines.filters import filters as filters
 from .pipelines.neighbours import Neighbour as Neighbour
 from .pipelines.neighbours import neighbours as neighbours
+from .pipelines.pick import pick as pick
 from .pipelines.query import query as query
 from .pipelines.shared.classifier import Classifier as Classifier
 from .pipelines.shared.classifier import load as load
@@ -29,6 +30,7 @@ from .pipelines.shared.settings import QuerySettings as QuerySettings
 from .pipelines.shared.settings import ServeSettings as ServeSettings
 from .pipelines.shared.settings import TrainSettings as TrainSettings
 from .pipelines.train import train as train
+from .pipelines.training.report import PoolReport as PoolReport
 from .pipelines.training.report import TrainReport as TrainReport
 from .vision.explain.explanation import Case as Case
 from .vision.explain.explanation import Explanation as Explanation
@@ -37,4 +39,5 @@ from .vision.figures import Evaluation as Evaluation
 from .vision.record import Estimate as Estimate
 from .vision.record import ImageTextEstimate as ImageTextEstimate
 from .vision.record import SpaceReport as SpaceReport
+from .web.server import review as review
 from .web.server import serve as serve

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import fieldmark
 from fieldmark.cli import options as opt
 from fieldmark.cli import printing
+from fieldmark.cli.printing_training import print_trained
 from fieldmark.data.base.errors import InputError, quoting_flags
 
 SOME_UNREADABLE = 1
@@ -83,6 +84,9 @@ def train(
     classes: Annotated[
         list[Path] | None, Option(metavar="DATA|FILE", help="Classes that have no photos. Repeats.")
     ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Photos with no labels, to learn from too.")
+    ] = None,
     recipe: Annotated[
         str, Option(metavar="NAME|FILE", help="A recipe's name, or a TOML file of settings.")
     ] = "default",
@@ -108,6 +112,7 @@ def train(
         out=out,
         embeddings=embeddings,
         classes=classes,
+        unlabelled=unlabelled,
         recipe=recipe,
         spaces=spaces,
         unseen=unseen,
@@ -122,7 +127,7 @@ def train(
         **opt.knowledge(knowledge),
     )
     if _leads():
-        printing.trained(report, style)
+        print_trained(report, style)
         _exit_if_any(report.unreadable)
 
 
@@ -167,6 +172,34 @@ def evaluate(
     if report:
         print(f"Saved {report}", file=sys.stderr)
     _exit_if_any(figures["unreadable"])
+
+
+@app.command()
+def pick(
+    model: opt.Model,
+    folder: opt.Unlabelled,
+    count: Annotated[int, Option(min=1, metavar="N", help="How many photos to list.")] = 50,
+    top: opt.Top = 3,
+    style: opt.ListingFormat = opt.Listing.TABLE,
+    device: opt.Device = None,
+) -> None:
+    """List the photos that are most worth labelling next."""
+    _exit_if_any(printing.answers(fieldmark.pick(model, folder, count=count, top=top, device=device), style))
+
+
+@app.command()
+def review(
+    model: opt.Model,
+    folder: opt.Unlabelled,
+    out: Annotated[Path, Option(metavar="LABELS.csv", help="The table to write. An earlier one is carried on.")],
+    photos: Annotated[
+        Path | None, Option(metavar="DATA", help="The training photos, to show as examples and to check.")
+    ] = None,
+    port: opt.Port = 8000,
+    device: opt.Device = None,
+) -> None:
+    """Label those photos on a web page, which learns as you go."""
+    fieldmark.review(model, folder, out=out, photos=photos, port=port, device=device)
 
 
 @app.command("add-classes")
@@ -254,7 +287,7 @@ def export(
 def serve(
     model: opt.Model,
     host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    port: opt.Port = 8000,
     device: opt.Device = None,
     settings: opt.Settings = None,
 ) -> None:

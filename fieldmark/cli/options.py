@@ -31,8 +31,10 @@ Source = Annotated[Path, Argument(metavar="EMBEDDINGS|MODEL", help="An embedding
 _DATA = "Class folders, a table of paths and labels, CUB, Cars or Aircraft."
 Data = Annotated[Path, Argument(metavar="DATA", callback=existing, help=_DATA)]
 DataIfAny = Annotated[
-    Path | None, Argument(metavar="[DATA]", callback=lambda path: path and existing(path), help=_DATA)
+    list[Path] | None, Argument(metavar="[DATA]...", callback=lambda paths: [*map(existing, paths or ())], help=_DATA)
 ]
+Unlabelled = Annotated[Path, Argument(metavar="FOLDER", callback=existing, help="Photos that have no labels yet.")]
+Port = Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")]
 
 

@@ -3,11 +3,9 @@
 import json
 import logging
 import re
-import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from fieldmark.cli.options import Listing, Summary
@@ -19,9 +17,7 @@ if TYPE_CHECKING:
     from fieldmark.pipelines.cache import CacheReport
     from fieldmark.pipelines.neighbours import Neighbour
     from fieldmark.pipelines.shared.query_options import Answer
-    from fieldmark.pipelines.training.report import TrainReport
     from fieldmark.vision.explain.explanation import Explanation
-    from fieldmark.vision.record import Estimate
 
 _HEADLINES = {
     "top1": "Top-1",
@@ -36,7 +32,6 @@ _HEADLINES = {
     "harmonic": "Harmonic mean of those two",
 }
 _WEAKEST_SHOWN = 20
-_FEW_PHOTOS = 3
 
 
 def plain(text: str) -> str:
@@ -57,7 +52,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
-def _named(label: str, classes: Sequence[str]) -> str:
+def named(label: str, classes: Sequence[str]) -> str:
     return f"{label} ({len(classes)}): {listing(classes, most=50)}"
 
 
@@ -78,11 +73,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def built(report: "BuildReport") -> None:
-    _knowledge(report)
+    knowledge(report)
     say(f"Saved {report.out}")
 
 
-def _knowledge(report: "BuildReport") -> None:
+def knowledge(report: "BuildReport") -> None:
     embeddings = report.embeddings
     for source in report.sources:
         say(f"{source.path} ({source.kind}): covers {len(source.covered)} of {count(len(embeddings.classes), 'class')}")
@@ -90,7 +85,7 @@ def _knowledge(report: "BuildReport") -> None:
             say(f"  Classes from {source.class_column}")
         if source.missing:
             is_fewer = len(source.covered) < len(source.missing)
-            say("  " + (_named("Covers", source.covered) if is_fewer else _named("Lacks", source.missing)))
+            say("  " + (named("Covers", source.covered) if is_fewer else named("Lacks", source.missing)))
         if sizes := sorted(filter(None, source.triples.values())):
             say(f"  Triples of a class: {sizes[0]:,} to {sizes[-1]:,}, with a median of {sizes[len(sizes) // 2]:,}")
         alike = defaultdict(list)
@@ -115,94 +110,6 @@ def _knowledge(report: "BuildReport") -> None:
             f"{stage.capitalize()}: "
             + ("unchanged, from the cache" if seconds is None else f"trained in {seconds:.1f} s")
         )
-
-
-def trained(report: "TrainReport", style: Summary) -> None:
-    if report.knowledge:
-        with redirect_stdout(sys.stderr if style == Summary.JSON else sys.stdout):
-            _knowledge(report.knowledge)
-            say()
-    if style == Summary.JSON:
-        print(json.dumps(report.summary(), indent=2))
-        return
-    counts = report.photo_counts
-    if not report.photos:
-        say(f"Saved {report.out}: {count(len(counts), 'class')}, known by their names to {report.language_model}")
-        say(
-            "With no photos, its accuracy is unknown. Run `fieldmark evaluate` on some labelled ones before you rely on it."
-        )
-        return
-    distinct = sum(counts.values())
-    say(
-        f"Saved {report.out}: {count(len(counts), 'class')}, from {count(report.photos, 'photo')} "
-        f"({report.encoded:,} newly encoded)"
-    )
-    if report.cropped:
-        say(f"Cropped {count(report.cropped, 'photo')} to their boxes. Give new photos boxes too.")
-    if distinct < report.photos:
-        say(f"With each burst of near-identical photos as one, they count as {distinct:,}.")
-    if unpictured := [name for name, photos in counts.items() if not photos]:
-        say(_named(f"No photos, so known from {'names and ' * bool(report.language_model)}knowledge alone", unpictured))
-    if report.without_knowledge:
-        say(
-            _named(
-                "No knowledge, so known from photos" + (" and names" if report.language_model else " alone"),
-                report.without_knowledge,
-            )
-        )
-    if report.zero_shot:
-        table(["Space", "Trust %", "Zero-shot alone %"], ((n, s.trust, s.zero_shot) for n, s in report.spaces.items()))
-        say(
-            f"All spaces together: {_estimated(report.zero_shot)}, among only {report.zero_shot.among} withheld classes"
-        )
-    elif report.spaces and report.validation_photos is None:
-        say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
-    _image_text(report)
-    _expected_accuracy(report, has_unpictured=bool(unpictured))
-
-
-def _image_text(report: "TrainReport") -> None:
-    if not (found := report.image_text):
-        return
-    if not report.language_model:
-        say("\nThe image-text model did not help on held-out photos, so it was left out.")
-        return
-    say(f"\nThe model uses the image-text model {report.language_model}.")
-    if found.shares:
-        say("  Weight: " + ", ".join(f"{source} {share:.0f}%" for source, share in found.shares.items()))
-    if found.gain is not None:
-        say(f"  Change in accuracy on held-out photos: {found.gain:+z.1f} points")
-    if report.doubted_names:
-        say("  " + _named("Names that it does not recognise in their photos", report.doubted_names))
-
-
-def _estimated(estimate: "Estimate") -> str:
-    return f"{estimate.accuracy:.1f}% ± {estimate.standard_error:.1f}"
-
-
-def _expected_accuracy(report: "TrainReport", *, has_unpictured: bool) -> None:
-    held, unseen = report.held_out, report.unseen
-    say(f"\nExpected accuracy, among all {len(report.photo_counts):,} classes")
-    if held:
-        say(f"  Classes with photos:    {_estimated(held)}, from {count(held.photos, 'held-out photo')}")
-    else:
-        say("  Classes with photos:    not measured, because no photo could be held out")
-    if unseen:
-        say(f"  Classes without photos: {_estimated(unseen)}, from withholding the other classes in turn")
-    elif has_unpictured:
-        is_tuned = report.validation_photos is not None
-        why = "the backbone has learned every other class" if is_tuned else "too few others have photos and knowledge"
-        say(f"  Classes without photos: not measured, because {why}")
-    if unseen and report.overall is not None:
-        say(f"  All classes together:   {report.overall:.1f}%")
-    if held:
-        say("This assumes that new photos are taken as these were. Expect less from other places, seasons or cameras.")
-    is_small = statistics.median(filter(None, report.photo_counts.values())) <= _FEW_PHOTOS
-    if held and is_small and report.validation_photos is None:
-        say("The saved model has learned from the held-out photos too, so with this few it should do clearly better.")
-    if held and report.in_one_scene:
-        some = f"{len(report.in_one_scene)} of the classes, such as {report.in_one_scene[0]}"
-        say(f"In {some}, all the photos seem to show one scene. That makes the test too easy.")
 
 
 def added(report: "AddReport") -> None:

@@ -9,7 +9,7 @@ from typing import Unpack
 
 import torch
 
-from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import PathLike
 from fieldmark.data.base.progress import log
 from fieldmark.data.base.settings import override
@@ -109,7 +109,7 @@ def add_classes(
 
     found = LabelledPhotos.read(dataset.for_training(), crop_to_box=classifier.crop_to_box)
     already_fitted = _already_fitted(old, found)
-    new = _grow(old, embeddings, found.without(old.fitted_photos))
+    new = _grow(old, embeddings, found.without(old.labelled_photos()))
     before = old.photo_counts()
     report = AddReport(
         out=out,
@@ -163,7 +163,10 @@ def _with_names(old: Model, embeddings: Embeddings, pictured: Sequence[str], sou
             raise
         log.warning("%s The new classes' names are not used.", error)
         return embeddings
-    return place_names(embeddings, new, towers)
+    placed = place_names(embeddings, new, towers)
+    if not pictured and not set(new) & set(placed.described()):
+        raise InputError(f"{listing(new)}: a class with no photos or knowledge needs a name in words. Rename it.")
+    return placed
 
 
 def _as_in_model(given: Sequence[str], model: Embeddings, review: NamesReview) -> dict[str, str]:
@@ -177,8 +180,9 @@ def _as_in_model(given: Sequence[str], model: Embeddings, review: NamesReview) -
 def _already_fitted(model: Model, photos: LabelledPhotos) -> dict[str, str | None]:
     """Name the photos that a model has learned from. It cannot unlearn one, so none of them moves to another class."""
     found: dict[str, str | None] = {}
+    labelled = model.labelled_photos()
     for sample, content in zip(photos.samples, photos.digests, strict=True):
-        if (number := model.fitted_photos.get(content)) is not None:
+        if (number := labelled.get(content)) is not None:
             found[str(sample.path)] = learned = model.classes[number] if number >= 0 else None
             if learned != sample.label:
                 log.warning(
@@ -203,7 +207,8 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
     if old.head.spec.classifier_classes:
         head = old.head.extended(len(classes), class_spaces(embeddings.spaces), added)
     else:
-        head = Head.of_names(old.encoder.width, ClassSpace(embeddings.spaces[NAME_SPACE]), old.training.recipe)
+        rejects = bool(old.training.recipe.calibration.unknown_rate)
+        head = Head.of_names(old.encoder.width, ClassSpace(embeddings.spaces[NAME_SPACE]), rejects=rejects)
     training = replace(old.training, added=[*old.training.added, *classes[len(old.classes) :]])
     return Model(
         old.runtime, head, embeddings, old.fitted_photos | photos.fitted(rows, classes), training, old.exemplars

@@ -73,7 +73,11 @@ def evaluate(
             "Pass other photos, or go by the held-out accuracy that `train` printed."
         )
     if fitted:
-        log.warning("Left out %d photos that the model was fitted on: %s", len(fitted), listing(fitted, most=3))
+        log.warning(
+            "Left out %d photos that the model was fitted on, with labels or without: %s",
+            len(fitted),
+            listing(fitted, most=3),
+        )
 
     number_of = {name: number for number, name in enumerate(classifier.classes) if options.allowed[number]}
     with ExitStack() as stack:

@@ -13,8 +13,9 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.names_review import NamesReview
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import check_model_output, load_embeddings
-from fieldmark.data.photos.datasets import Dataset, read_dataset
+from fieldmark.data.photos.datasets import read_datasets
 from fieldmark.data.photos.nesting import ClassFolders
+from fieldmark.data.photos.unlabelled import unlabelled_samples
 from fieldmark.pipelines.build_embeddings import embed_knowledge
 from fieldmark.pipelines.knowledge.options import BuildArguments, Paths, as_paths
 from fieldmark.pipelines.shared.settings import TrainSettings
@@ -34,11 +35,12 @@ from fieldmark.pipelines.training.report import TrainReport
 
 
 def train(
-    data: PathLike | None = None,
+    data: Paths | None = None,
     *,
     out: PathLike,
     embeddings: PathLike | None = None,
     classes: Paths | None = None,
+    unlabelled: PathLike | None = None,
     recipe: PathLike = "default",
     spaces: str | Sequence[str] | None = None,
     unseen: ClassList | None = None,
@@ -55,9 +57,10 @@ def train(
     """Train a model on a data set's training photos, and save it in the folder `out`.
 
     Args:
-        data: the photos. With none, the image-text model knows the classes by their names.
+        data: the photos, or several sets of them. With none, the image-text model knows the classes by their names.
         embeddings: what `build_embeddings` saved, in place of `knowledge`, which is that function's arguments.
         classes: lists of more classes than the photos have.
+        unlabelled: a folder of photos that have no labels, to learn from too.
         spaces: the embeddings' spaces to use, if not all.
         unseen: classes whose photos are withheld.
         shots: the most photos to keep of each class.
@@ -74,12 +77,15 @@ def train(
         raise InputError(f"--shots must be 1 or more, and --seed from 0 to {2**32 - 1}.")
     chosen, building = read_settings(recipe, settings or {}, seed, has_knowledge=has_knowledge)
     check_model_output(out)
-    if data is None:
-        check_photoless(chosen, has_classes=bool(classes or embeddings or has_knowledge))
+    if not data:
+        check_photoless(chosen, has_classes=bool(classes or embeddings or has_knowledge), has_pool=bool(unlabelled))
+    if unlabelled and chosen.fine_tune:
+        raise InputError("--unlabelled is for a frozen backbone. Drop it, or use the default recipe.")
+    pool = unlabelled_samples(unlabelled) if unlabelled else []
     known = load_embeddings(embeddings).without_space(NAME_SPACE) if embeddings else Embeddings([])
     matcher = Names.read(names, known.record)
     class_folders = ClassFolders(chosen.data.class_folders, known.classes)
-    dataset = Dataset(Path(), [], []) if data is None else read_dataset(data, matcher, class_folders)
+    dataset = read_datasets(as_paths(data), matcher, class_folders)
     keep_unmatched, built = chosen.data.unmatched == "keep", None
     more = further_classes(dataset, as_paths(classes), matcher, chosen.data)
     if has_knowledge:
@@ -94,7 +100,7 @@ def train(
     known = choose_spaces(with_hierarchy(known, dataset.ranks), spaces, chosen)
     withheld = matcher.resolve(read_class_list(unseen or [], known.classes, matcher), known.classes, where=unseen)
     samples = choose_samples(dataset, set(withheld), shots, seed)
-    if data is None:
+    if not data:
         check_named(known)
     else:
         check_pictured(samples)
@@ -109,5 +115,5 @@ def train(
 
     from fieldmark.pipelines.training.run import run_training  # So a mistake above is told before torch loads.
 
-    plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, shots, withheld)
+    plan = Plan(chosen, samples, known, matcher, prior, keep_patches, seed, shots, withheld, pool)
     return replace(run_training(plan, out, device=device, resume=resume), knowledge=built)

@@ -21,13 +21,15 @@ from fieldmark.vision.runtime.choice import PART_OF_PRECISION
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.onnx_export import head_alone
 
+POOLED = -2
+
 
 @dataclass
 class Model:
     runtime: EncoderRuntime
     head: Head
     embeddings: Embeddings  # Its classes are the model's, in the order of the head's outputs.
-    fitted_photos: dict[str, int]  # The SHA-256 of every photo that it learned from, with its class or else −1.
+    fitted_photos: dict[str, int]  # The SHA-256 of every photo that it learned from, with its class, POOLED or else −1.
     training: TrainingRecord
     exemplars: np.ndarray | None = None  # (filters, few, side, side, 3): the training patches that each likes most.
 
@@ -40,7 +42,12 @@ class Model:
         return self.runtime.encoder
 
     def photo_counts(self) -> dict[str, int]:
-        return dict(zip(self.classes, map(round, self.head.prototypes.counts.tolist()), strict=True))
+        """Count each class's labelled photos."""
+        counts = zip(self.classes, self.head.prototypes.counts.tolist(), strict=True)
+        return {name: round(count - self.training.pooled.get(name, 0)) for name, count in counts}
+
+    def labelled_photos(self) -> dict[str, int]:
+        return {digest: number for digest, number in self.fitted_photos.items() if number != POOLED}
 
     def score(self, encoded: Encoded) -> tuple[Scores, StreamScores]:
         """Give a batch's answers, and what each stream said of it."""

@@ -24,6 +24,7 @@ class EncoderSettings:
     backbone: str = ""
     backbone_weights: str = ""
     language_model: str = "off"
+    keep_language_model: bool = True
     image_size: int = number(224, least=16, most=2048)
     precision: str = choice(*PRECISIONS)
     patches_kept: int = number(32, least=0, most=4096)

@@ -94,6 +94,7 @@ class TrainingRecord:
     curves: Curves
     estimates: Estimates
     added: list[str] = field(default_factory=list)  # The classes that came through `add-classes`.
+    pooled: dict[str, float] = field(default_factory=dict)  # How many photos a class's unlabelled ones count as.
 
 
 @dataclass(frozen=True)

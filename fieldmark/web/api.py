@@ -2,20 +2,13 @@
 
 import asyncio
 import math
-import mimetypes
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Form, HTTPException, Request, UploadFile
-from fastapi.exceptions import RequestValidationError
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import JSONResponse, Response
-from fastapi.staticfiles import StaticFiles
+from fastapi import FastAPI, Form, HTTPException, UploadFile
 
 from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.fact_text import describe
 from fieldmark.data.photos.boxes import in_box
 from fieldmark.data.photos.decoding import Photo, load_picture, upright_size
@@ -24,10 +17,10 @@ from fieldmark.pipelines.neighbours import nearest_classes
 from fieldmark.pipelines.shared.classifier import Classifier
 from fieldmark.report.explanation_page import explanation_fragment
 from fieldmark.report.overlays import PICTURE_PIXELS
-from fieldmark.report.pages import render
 from fieldmark.vision.explain.explanation import Explainer
+from fieldmark.web.app import new_app, with_page
 from fieldmark.web.batcher import Batcher
-from fieldmark.web.limits import Limits, RequestLimits
+from fieldmark.web.limits import Limits
 
 Top = Annotated[int, Form(ge=1, description="How many classes to list.")]
 OneBox = Annotated[str, Form(description="The subject's left, top, right and bottom, between commas.")]
@@ -36,10 +29,7 @@ Among = Annotated[str, Form(description="The only classes that can be right, one
 
 def create_app(classifier: Classifier, settings: Limits, *, hosts: Sequence[str]) -> FastAPI:
     """Make the app. It answers only requests that call it by one of `hosts`."""
-    # FastAPI's documentation pages load scripts from another host, so only their /openapi.json is served.
-    app = FastAPI(title="fieldmark", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(RequestLimits, settings=settings)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+    app = new_app(settings, hosts=hosts)
     model, batcher, explainer = classifier.models[0], Batcher(classifier), Explainer(classifier.models[0])
 
     async def read(upload: UploadFile, box: str) -> Photo:
@@ -50,14 +40,6 @@ def create_app(classifier: Classifier, settings: Limits, *, hosts: Sequence[str]
                     413, f"The photo has over {settings.max_megapixels:g} megapixels. Send a smaller one."
                 )
         return in_box(content, box or None, classifier.crop_to_box)
-
-    @app.exception_handler(InputError)
-    def mistake(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 400)
-
-    @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        return JSONResponse({"detail": "; ".join(f"{each['loc'][1]}: {each['msg']}" for each in error.errors())}, 400)
 
     @app.get("/api/classes")
     def classes() -> list[dict[str, Any]]:
@@ -102,14 +84,7 @@ def create_app(classifier: Classifier, settings: Limits, *, hosts: Sequence[str]
 
         return await batcher.run(work)
 
-    @app.get("/style.css", include_in_schema=False)
-    def style() -> Response:
-        return Response(render("style.css"), media_type="text/css")
-
-    # Windows' registry often calls scripts text/plain, which browsers then refuse to run.
-    mimetypes.add_type("text/javascript", ".js")
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
-    return app
+    return with_page(app, "static")
 
 
 def _lines(text: str) -> list[str] | None:

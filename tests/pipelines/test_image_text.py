@@ -14,6 +14,7 @@ from PIL import Image
 
 import fieldmark
 from fieldmark.data.photos.decoding import load_photo
+from fieldmark.pipelines.review import opened_review
 from fieldmark.vision.image_text.towers import DEFAULT_MODEL, Towers
 from fieldmark.web.api import create_app
 from fieldmark.web.limits import Limits
@@ -125,6 +126,33 @@ def test_offline_training_goes_on_without_it(photos, tmp_path, cli, monkeypatch)
     assert "three times as slow" in errors
     assert "Cannot download" in errors and "goes on without it" in errors
     assert not list((tmp_path / "m").glob("image-tower-*"))
+
+
+def test_names_and_a_pool_teach_the_small_encoder(named, photos, tmp_path):
+    options = {"embeddings": named.out, "unlabelled": photos / "test", "settings": {"keep_language_model": False}}
+    report = fieldmark.train(out=tmp_path / "m", **options)
+    assert (report.language_model, list((tmp_path / "m").glob("image-tower-*"))) == (None, [])
+    found = recall(report.out, photos / "train")
+    assert found[UNSEEN] == found[PICTURED[0]] == 100
+
+
+def test_a_pool_of_junk_leaves_a_model_of_names(named, photos, tmp_path, caplog):
+    for number, pixels in enumerate(JUNK):
+        Image.fromarray(pixels).save(tmp_path / f"{number}.png")
+    report = fieldmark.train(embeddings=named.out, unlabelled=tmp_path, out=tmp_path / "m")
+    assert "made from the names alone" in caplog.text
+    assert recall(report.out, photos) == recall(named.out, photos)
+
+
+def test_a_review_can_start_from_names_alone(named, photos, tmp_path):
+    with opened_review(named.out, photos / "test", out=tmp_path / "labels.csv", photos=None, device=None) as review:
+        review.label(0, "sp_A")  # The photos are in the order of their folders, five in each.
+        assert review.next_round()["classes"][-1] == "sp_A"
+        for row, name in zip((5, 10, 15, 20), sorted([*PICTURED, UNSEEN]), strict=True):
+            review.label(row, name)
+        review.label(1, None)
+        (card,) = review.undo()["cards"]
+        assert (card["name"].startswith("Yellow"), card["choices"][0]["class"]) == (True, "sp_A")
 
 
 def test_first_photos_for_a_model_of_names_need_training(named, photos, tmp_path):

@@ -1,13 +1,58 @@
+import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import fieldmark
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="session")
+def start():
+    @contextmanager
+    def running(*arguments):
+        """Run the real command on a free loopback port, and give its process and its address."""
+        command = [sys.executable, "-m", "fieldmark", *arguments, "--port", "0"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                yield server, next(m[0] for line in server.stderr if (m := re.search(r"http://\S+/", line)))
+            finally:
+                server.terminate()
+
+    return running
+
+
+@pytest.fixture
+def open_page():
+    chromium = shutil.which("chromium")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("chromium is not on PATH")
+
+    @contextmanager
+    def opened(url, **screen):
+        """The page must raise no error, open no alert and ask no other host."""
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium)
+            page, trouble = browser.new_page(**screen), []
+            page.on("pageerror", lambda error: trouble.append(error))
+            page.on("dialog", lambda dialog: trouble.append(dialog.message))
+            page.on("request", lambda r: r.url.startswith((url, "data:")) or trouble.append(r.url))
+            # Playwright starts catching file choosers without waiting for the browser, so a key press can outrun it.
+            page.on("filechooser", lambda _: None)
+            page.goto(url)
+            yield page
+            browser.close()
+        assert trouble == []
+
+    return opened
 
 
 @dataclass
@@ -18,8 +63,8 @@ class Served:
 
 
 @pytest.fixture(scope="session")
-def served(swatches, tiny, tmp_path_factory):
-    """The real command on a free loopback port, with a model in which one class's name is markup."""
+def served(start, swatches, tiny, tmp_path_factory):
+    """`serve`, with a model in which one class's name is markup."""
     folder, odd_name = tmp_path_factory.mktemp("served"), "<img src=x onerror=alert(1)> $a$"
     photos = shutil.copytree(swatches.photos / "train", folder / "photos")
     (photos / "aaa 0").rename(photos / odd_name)
@@ -36,11 +81,5 @@ def served(swatches, tiny, tmp_path_factory):
         "--set",
         "upload_seconds=3",
     ]
-    command = [sys.executable, "-m", "fieldmark", "serve", model, "--port", "0", *limits]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield Served(
-                next(m[0] for line in server.stderr if (m := re.search(r"http://\S+/", line))), model, odd_name
-            )
-        finally:
-            server.terminate()
+    with start("serve", model, *limits) as (_, url):
+        yield Served(url, model, odd_name)

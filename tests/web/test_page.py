@@ -1,30 +1,12 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-expect.set_options(timeout=30_000)
+from playwright.sync_api import expect
 
 
 @pytest.fixture
-def page(served):
-    """The page on a phone's screen. It must raise no error, open no alert and ask no other host."""
-    chromium = shutil.which("chromium")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        opened, trouble = browser.new_page(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True), []
-        opened.on("pageerror", lambda error: trouble.append(error))
-        opened.on("dialog", lambda dialog: trouble.append(dialog.message))
-        opened.on("request", lambda r: r.url.startswith((served.url, "data:")) or trouble.append(r.url))
-        # Playwright starts catching file choosers without waiting for the browser, so a key press can outrun it.
-        opened.on("filechooser", lambda _: None)
-        opened.goto(served.url)
+def page(served, open_page):
+    """The page on a phone's screen."""
+    with open_page(served.url, viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True) as opened:
         yield opened
-        browser.close()
-    assert trouble == []
 
 
 def test_from_upload_to_explanation_by_keyboard(page, served, swatches):

@@ -67,6 +67,25 @@ def read_dataset(source: PathLike, names: Names, class_folders: ClassFolders | N
     return dataset.respelt({label: spelling[names.key(label)] for labels in listed for label in labels})
 
 
+def read_datasets(sources: Sequence[Path], names: Names, class_folders: ClassFolders) -> Dataset:
+    """Join data sets. A class keeps its first spelling, and a file that several list takes its last label."""
+    joined = Dataset(sources[0] if sources else Path(), [], [])
+    for number, source in enumerate(sources):
+        part = read_dataset(source, names, class_folders)
+        if not number:
+            joined = part
+            continue
+        part = part.respelt(names.match(part.classes, joined.classes))
+        before = {sample.path.resolve(): sample for sample in joined.samples}
+        labels = {sample.path.resolve(): sample.label for sample in part.samples}
+        # A corrected photo keeps its split and its group.
+        samples = [replace(s, label=labels.get(s.path.resolve(), s.label)) for s in joined.samples]
+        samples += [sample for sample in part.samples if sample.path.resolve() not in before]
+        ranks = {rank: part.ranks.get(rank, {}) | joined.ranks.get(rank, {}) for rank in joined.ranks | part.ranks}
+        joined = Dataset(joined.path, sorted({*joined.classes, *part.classes}), samples, ranks)
+    return joined
+
+
 def read_classes(sources: Sequence[Path], names: Names, class_folders: ClassFolders) -> list[str]:
     """Join the classes of data sets and of lists. In a table, the known classes show which column to read."""
     by_key: dict[str, str] = {}

@@ -81,7 +81,7 @@ def read_detections(path: Path) -> tuple[list[Path], list[Region | None]]:
     if rows := [row for row in read_rows(path) if len(row.cells) == 1]:
         names = [row.cells[0] for row in rows]
         if len(rows) == len(read_rows(path)) and _positions(names[:1], _PATH_HEADERS):
-            return [_beside(path, name) for name in names[1:]], [None for _ in names[1:]]
+            return [beside(path, name) for name in names[1:]], [None for _ in names[1:]]
     table = read_table(path)
     files = _files(table)
     return files, read_regions(table, files)
@@ -124,10 +124,10 @@ def _files(table: Table) -> list[Path]:
         raise InputError(
             f"{table.path}:{table.rows[paths.index('')].line}: lacks a path. Fill it in, or delete the row."
         )
-    return [_beside(table.path, path) for path in paths]
+    return [beside(table.path, path) for path in paths]
 
 
-def _beside(table: Path, cell: str) -> Path:
+def beside(table: Path, cell: str) -> Path:
     return table.parent / cell.replace("\\", "/")
 
 

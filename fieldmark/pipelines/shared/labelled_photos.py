@@ -69,7 +69,7 @@ class LabelledPhotos:
             opened = cached_features(plain.extractor(), self.shown, self.contents)
         with opened as store:
             if runtime.image_tower:
-                self.add_image_text(store, runtime)
+                self.add_image_text(store, runtime, range(len(self.samples)))
             self.unreadable += [Unreadable(str(self.shown[row]), error) for row, error in store.failures.items()]
             for photo in self.unreadable:
                 log.warning("%s", photo)
@@ -78,14 +78,15 @@ class LabelledPhotos:
                 raise InputError(f"None of the photos could be read: {listing(self.unreadable, most=1)}")
             yield store, rows
 
-    def add_image_text(self, store: FeatureStore, runtime: EncoderRuntime) -> torch.Tensor:
-        """Put the vectors of the runtime's image-text model in the store, and give them."""
+    def add_image_text(self, store: FeatureStore, runtime: EncoderRuntime, rows: Sequence[int]) -> torch.Tensor:
+        """Put these rows' vectors by the runtime's image-text model in the store, and give every row's."""
         tower = runtime.tower()
         assert tower
-        with cached_features(tower, self.shown, self.contents) as found:
-            store.image_text, store.encoded = found.vectors, max(store.encoded, found.encoded)
-            store.failures |= found.failures
-        return found.vectors
+        with cached_features(tower, [self.shown[row] for row in rows], [self.contents[row] for row in rows]) as found:
+            store.image_text = found.vectors.new_zeros(len(self.samples), found.vectors.shape[1])
+            store.image_text[list(rows)], store.encoded = found.vectors, max(store.encoded, found.encoded)
+            store.failures |= {rows[place]: error for place, error in found.failures.items()}
+        return store.image_text
 
     def without_conflicts(self, rows: Sequence[int]) -> list[int]:
         """Leave out, and name, each photo that is filed under two classes. Keep other copies once."""
@@ -105,6 +106,8 @@ class LabelledPhotos:
         self, store: FeatureStore, rows: Sequence[int], classes: Sequence[str], *, by_similarity: bool
     ) -> PhotoSet:
         """Label the rows, and join them into bursts, by their group or else by similarity, and those into scenes."""
+        if not rows:
+            return PhotoSet.empty()
         number_of = {name: number for number, name in enumerate(classes)}
         samples = [self.samples[row] for row in rows]
         index, labels = torch.tensor(rows), torch.tensor([number_of[sample.label] for sample in samples])

@@ -14,6 +14,7 @@ class RecipeSettings(TypedDict, total=False):
     backbone: str
     backbone_weights: PathLike
     language_model: PathLike
+    keep_language_model: bool
     image_size: int
     precision: Literal["auto", "int8", "fp32", "bf16", "fp16"]
     patches_kept: int

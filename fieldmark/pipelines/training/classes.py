@@ -78,10 +78,14 @@ def check_pictured(samples: Sequence[Sample]) -> None:
         )
 
 
-def check_photoless(recipe: Recipe, *, has_classes: bool) -> None:
+def check_photoless(recipe: Recipe, *, has_classes: bool, has_pool: bool) -> None:
     if not has_classes:
         raise InputError("There is nothing to train on. Pass a folder of photos, or a list of names as --classes.")
-    if recipe.fine_tune or recipe.encoder.language_model == "off":
+    if (
+        recipe.fine_tune
+        or recipe.encoder.language_model == "off"
+        or not (recipe.encoder.keep_language_model or has_pool)
+    ):
         raise InputError("With no photos, only the image-text model can tell classes apart. Use the default settings.")
 
 

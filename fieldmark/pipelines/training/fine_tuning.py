@@ -46,7 +46,7 @@ def training_photos(photos: LabelledPhotos, training: PhotoSet, recipe: Recipe) 
 def run_identity(builder: HeadBuilder, photos: LabelledPhotos, known: Embeddings) -> dict[str, object]:
     """Give all that a resumed run must share with the one that it carries on."""
     # The labels that `class_folders` gave are among the photos, and fine-tuning uses no image-text model.
-    free = (*FREE_ON_RESUME, "class_folders", "language_model")
+    free = (*FREE_ON_RESUME, "class_folders", "language_model", "keep_language_model")
     return {key: value for key, value in flattened(builder.recipe).items() if key not in free} | {
         "backbone_weights": Path(builder.recipe.encoder.backbone_weights).name,
         "seed": builder.seed,

@@ -20,6 +20,7 @@ class Plan:
     seed: int
     shots: int | None
     withheld: list[str]
+    pool: list[Sample]  # The unlabelled photos.
 
     @property
     def chooses_image_text(self) -> bool:

@@ -10,6 +10,16 @@ from fieldmark.vision.record import Estimate, ImageTextEstimate, SpaceReport
 
 
 @dataclass(frozen=True)
+class PoolReport:
+    """What became of the unlabelled photos."""
+
+    photos: int
+    repeats: int  # Those that are copies of another photo, or of one burst with it.
+    learned: dict[str, int]  # How many it took for each class. The rest were doubtful, or not needed.
+    gain: float | None  # In points of accuracy on held-out photos, if there are any.
+
+
+@dataclass(frozen=True)
 class TrainReport:
     out: Path
     photo_counts: dict[str, int]  # For every class of the model. A burst counts as one.
@@ -29,6 +39,7 @@ class TrainReport:
     unreadable: list[Unreadable] = field(default_factory=list)
     # Classes whose photos are all so alike that holding some out is too easy a test.
     in_one_scene: list[str] = field(default_factory=list)
+    pool: PoolReport | None = None
     knowledge: BuildReport | None = None  # How the knowledge was read, if `train` was given any.
 
     @property
@@ -53,6 +64,7 @@ class TrainReport:
             "language_model": self.language_model,
             "image_text": self.image_text and asdict(self.image_text),
             "doubted_names": self.doubted_names,
+            "pool": self.pool and asdict(self.pool),
             "photos": self.photos,
             "photo_counts": self.photo_counts,
             "without_knowledge": self.without_knowledge,

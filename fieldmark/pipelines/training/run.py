@@ -19,6 +19,7 @@ from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.quantising import int8_graphs
 from fieldmark.vision.training.distributed import joining
 from fieldmark.vision.training.fine_tune import memory_advice
+from fieldmark.vision.training.frozen import EmptyPool
 
 _POOR_ACCURACY = 85
 _COST = "It makes a query two to three times as slow on a CPU, and the model 100 MB larger."
@@ -37,7 +38,7 @@ def _run(plan: Plan, out: Path, resume: bool, device: torch.device) -> TrainRepo
     recipe, setting = plan.recipe, plan.recipe.encoder.language_model
     # One that cannot be had should cost no wait.
     towers = Towers.find(setting) if setting not in ("auto", "off") or not plan.samples else None
-    if towers:
+    if towers and recipe.encoder.keep_language_model:
         log.info(
             "Using the image-text model %s. %s", towers.name, _COST if towers.name == DEFAULT_MODEL else _OTHER_COST
         )
@@ -45,17 +46,27 @@ def _run(plan: Plan, out: Path, resume: bool, device: torch.device) -> TrainRepo
         encoder = Encoder.pretrained(recipe, seed=plan.seed)
         graphs = int8_graphs(encoder, recipe)
         runtime = EncoderRuntime(encoder.to(processes.device), recipe.encoder.precision, graphs)
-        if towers and not plan.samples:
+        if towers and not (plan.samples or plan.pool):
             model, report = train_on_names(plan, out, runtime, towers)
         else:
-            photos = LabelledPhotos.read(plan.samples, crop_to_box=recipe.data.crop_to_box)
+            photos = LabelledPhotos.read([*plan.samples, *plan.pool], crop_to_box=recipe.data.crop_to_box)
             with photos.features(runtime.for_fitting(), live=recipe.fine_tune) as (store, readable):
-                rows = photos.without_conflicts(readable)
-                trainer = Trainer(plan, out, resume, processes, runtime, photos, store, rows)
-                model, report = _where_it_pays(trainer) if plan.chooses_image_text else trainer.fit(towers)
+                trainer = Trainer(plan, out, resume, processes, runtime, photos, store, readable)
+                model, report = _with_photos(trainer, towers)
     if processes.is_main:
         model.save(out)
     return report
+
+
+def _with_photos(trainer: Trainer, towers: Towers | None) -> Trained:
+    plan = trainer.plan
+    try:
+        return _where_it_pays(trainer) if plan.chooses_image_text and not towers else trainer.fit(towers)
+    except EmptyPool as error:
+        if not (towers and plan.recipe.encoder.keep_language_model):
+            raise
+        log.warning("%s The model is made from the names alone.", error)
+        return train_on_names(plan, trainer.out, trainer.runtime, towers)
 
 
 def _where_it_pays(trainer: Trainer) -> Trained:

@@ -1,6 +1,7 @@
 """From a plan and its photos' features to a model, with the image-text model or without."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,19 +13,21 @@ from fieldmark.data.classes.embeddings import NAME_SPACE, Embeddings
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.model_folder import TRAINING
 from fieldmark.data.photos.samples import Sample
+from fieldmark.data.photos.unlabelled import UNLABELLED
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.training.class_texts import with_text
 from fieldmark.pipelines.training.classes import check_pictured, usable_classes
 from fieldmark.pipelines.training.fine_tuning import run_identity, split_for_tuning, training_photos
 from fieldmark.pipelines.training.image_text import with_name_space
 from fieldmark.pipelines.training.plan import Plan
-from fieldmark.pipelines.training.report import TrainReport
+from fieldmark.pipelines.training.report import PoolReport, TrainReport
 from fieldmark.vision.explain.exemplars import training_exemplars
 from fieldmark.vision.features.photo_set import PhotoSet
+from fieldmark.vision.features.pool import distinct, thinned
 from fieldmark.vision.features.store import FeatureStore
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.image_text.towers import Towers
-from fieldmark.vision.model import Model
+from fieldmark.vision.model import POOLED, Model
 from fieldmark.vision.record import Estimates, ImageTextEstimate, TrainingRecord
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.streams.class_space import class_spaces
@@ -53,7 +56,7 @@ class Trainer:
     runtime: EncoderRuntime
     photos: LabelledPhotos
     store: FeatureStore
-    rows: list[int]  # Those of the photos that can be used.
+    readable: list[int]  # The store's rows.
 
     def photo_counts(self) -> list[float]:
         """Count the bursts of every class that has photos, knowledge or a name in words."""
@@ -69,14 +72,19 @@ class Trainer:
     def fit(self, towers: Towers | None) -> Trained:
         plan, photos, store, recipe, runtime = self.plan, self.photos, self.store, self.plan.recipe, self.runtime
         samples = [photos.samples[row] for row in self._fitted]
-        check_pictured(samples)
+        if plan.samples:
+            check_pictured(samples)
         known = _model_embeddings(plan, samples, towers)
         classes, training, validation = known.classes, self._photo_set(known.classes), None
-        store.image_text = None
+        pool = thinned(store, self._distinct, training, len(classes), plan.seed)
         if towers:
-            runtime = _with_tower(runtime, towers)
-            known = with_name_space(known, towers, (photos.add_image_text(store, runtime), training))
-        builder = HeadBuilder(store, len(classes), class_spaces(known.spaces), recipe, plan.seed, self.processes.device)
+            vectors = photos.add_image_text(store, _with_tower(runtime, towers), [*self._rows, *pool.tolist()])
+            known = with_name_space(known, towers, (vectors, training))
+        kept = towers if recipe.encoder.keep_language_model else None
+        spaces, device = class_spaces(known.spaces), self.processes.device
+        builder = HeadBuilder(
+            store, len(classes), spaces, recipe, plan.seed, device, pool if len(pool) else None, bool(kept)
+        )
         if recipe.fine_tune:
             training, validation = split_for_tuning(builder, photos, training)
         counts = dict(zip(classes, training.counts(len(classes)).long().tolist(), strict=True))
@@ -86,9 +94,12 @@ class Trainer:
         else:
             run = Run(self.out / TRAINING, run_identity(builder, photos, known), self.resume, self.processes)
             fit = fine_tune(builder, training_photos(photos, training, recipe), training, validation, prior, run)
-        model = Model(runtime, fit.head, known, photos.fitted(self._fitted, classes), _record(plan, fit, towers))
+        fitted = {photos.digests[row]: POOLED for row in self._unlabelled if len(fit.pooled)}
+        fitted |= photos.fitted(self._fitted, classes)
+        runtime = _with_tower(runtime, kept) if kept else runtime
+        model = Model(runtime, fit.head, known, fitted, _record(plan, classes, fit, kept))
         if plan.keep_patches and (filters := fit.head.stream(FilterStream)):
-            model.exemplars = training_exemplars(filters.banks[0], fit.head, store, training, photos.shown)
+            model.exemplars = training_exemplars(filters.banks[0], fit.head, store, training + fit.pooled, photos.shown)
         report = replace(
             _report(model, self.out),
             photos=len(training),
@@ -97,25 +108,48 @@ class Trainer:
             encoded=store.encoded,
             unreadable=photos.unreadable,
             in_one_scene=[classes[number] for number in training.in_one_scene().nonzero()[:, 0].tolist()],
+            pool=self._pool_report(classes, fit) if plan.pool else None,
         )
         return Trained(model, report)
 
+    def _pool_report(self, classes: list[str], fit: Fit) -> PoolReport:
+        learned = {name: n for name, n in zip(classes, fit.pooled.labels.bincount().tolist(), strict=False) if n}
+        return PoolReport(len(self._unlabelled), len(self._unlabelled) - len(self._distinct), learned, fit.pool_gain)
+
+    @cached_property
+    def _unlabelled(self) -> list[int]:
+        return [row for row in self.readable if self.photos.samples[row].split == UNLABELLED]
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        """The labelled photos that can be used."""
+        return self.photos.without_conflicts([r for r in self.readable if self.photos.samples[r].split != UNLABELLED])
+
+    @cached_property
+    def _distinct(self) -> torch.Tensor:
+        """The unlabelled photos that repeat no other photo."""
+        labelled, contents = {self.photos.contents[row] for row in self._rows}, self.photos.contents
+        once = {contents[row]: row for row in self._unlabelled if contents[row] not in labelled}
+        rows, known = (torch.tensor(each, dtype=torch.long) for each in (sorted(once.values()), self._rows))
+        return distinct(self.store, rows, known) if once and self.plan.recipe.data.bursts == "similarity" else rows
+
     @property
     def _fitted(self) -> list[int]:
-        return [row for row in self.rows if self.photos.samples[row].split != "val"]
+        return [row for row in self._rows if self.photos.samples[row].split != "val"]
 
     def _photo_set(self, classes: list[str]) -> PhotoSet:
         usable, by_similarity = set(classes), self.plan.recipe.data.bursts == "similarity"
-        rows = [row for row in self.rows if self.photos.samples[row].label in usable]
+        rows = [row for row in self._rows if self.photos.samples[row].label in usable]
         return self.photos.photo_set(self.store, rows, classes, by_similarity=by_similarity)
 
 
 def train_on_names(plan: Plan, out: Path, runtime: EncoderRuntime, towers: Towers) -> Trained:
     """Make a model that has no photos."""
     known = with_name_space(_model_embeddings(plan, [], towers), towers, None)
-    head = Head.of_names(runtime.encoder.width, class_spaces(known.spaces)[NAME_SPACE], plan.recipe)
+    rejects = bool(plan.recipe.calibration.unknown_rate)
+    head = Head.of_names(runtime.encoder.width, class_spaces(known.spaces)[NAME_SPACE], rejects=rejects)
     head.set_prior(torch.from_numpy(log_prior(plan.prior, dict.fromkeys(known.classes, 0), plan.names)))
-    record = _record(plan, Fit(head, {}, Estimates()), towers)
+    record = _record(plan, known.classes, Fit(head, {}, Estimates()), towers)
     model = Model(_with_tower(runtime, towers), head, known, {}, record)
     return Trained(model, _report(model, out))
 
@@ -132,12 +166,14 @@ def _model_embeddings(plan: Plan, samples: list[Sample], towers: Towers | None) 
     return replace(known, record=known.record | {"aliases": dict(plan.names.aliases)})
 
 
-def _record(plan: Plan, fit: Fit, towers: Towers | None) -> TrainingRecord:
+def _record(plan: Plan, classes: list[str], fit: Fit, towers: Towers | None) -> TrainingRecord:
     # The model names no folder of the machine that trained it.
     weights = Path(plan.recipe.encoder.backbone_weights).name
     recipe = override(plan.recipe, {"backbone_weights": weights, "language_model": towers.name if towers else "off"})
     prior = str(plan.prior) if plan.prior in ("uniform", "train") else "table"
-    return TrainingRecord(__version__, recipe, plan.seed, plan.shots, plan.withheld, prior, fit.curves, fit.estimates)
+    pooled = {name: worth for name, worth in zip(classes, fit.pooled.counts().tolist(), strict=False) if worth}
+    settings = recipe, plan.seed, plan.shots, plan.withheld, prior
+    return TrainingRecord(__version__, *settings, fit.curves, fit.estimates, pooled=pooled)
 
 
 def _report(model: Model, out: Path) -> TrainReport:

@@ -82,10 +82,10 @@ class Explainer:
 
     def case(self, encoded: Encoded, scores: StreamScores, number: int, probability: float) -> Case:
         model, name = self.model, self.model.classes[number]
-        photos, parts = round(float(scores.counts[number])), model.head.fusion.contributions(scores, number)
+        photos, parts = model.photo_counts()[name], model.head.fusion.contributions(scores, number)
         marks, heat = self._marks(encoded, number, parts)
         borrowed = {}
-        if not photos and model.head.spec.classifier_classes:
+        if not scores.counts[number] and model.head.spec.classifier_classes:
             weights, classes = self._contributing_classes[number].topk(min(_CONTRIBUTORS_SHOWN, len(model.classes)))
             borrowed = {
                 model.classes[c]: w for w, c in zip(weights.tolist(), classes.tolist(), strict=True) if w > 0.01

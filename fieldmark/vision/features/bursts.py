@@ -1,5 +1,7 @@
 """Finding bursts, which say no more than one of their photos does, and scenes, which one visit gave."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,22 +13,37 @@ _LINKS_OF_A_PHOTO, _LARGEST_SCENE = 2, 20
 _ROWS_AT_ONCE = 1024
 
 
+class Looks(NamedTuple):
+    """Photos as unit vectors: of their features, of their layout, and of that layout mirrored."""
+
+    features: Tensor
+    plain: Tensor
+    mirrored: Tensor
+
+    @classmethod
+    def of(cls, vectors: Tensor, thumbnails: Tensor) -> "Looks":
+        pixels = thumbnails.float() - thumbnails.float().mean(dim=(1, 2), keepdim=True)
+        return cls(*(F.normalize(part.flatten(1), dim=1) for part in (vectors, pixels, pixels.flip(2))))
+
+    def at(self, rows: Tensor) -> "Looks":
+        return Looks(*(part[rows] for part in self))
+
+    def alike(self, others: "Looks") -> Tensor:
+        """Mask, as (these, others), the pairs that could be of one burst."""
+        layout = torch.maximum(self.plain @ others.plain.T, self.plain @ others.mirrored.T)
+        return (self.features @ others.features.T > SAME_FEATURES) & (layout > SAME_LAYOUT)
+
+
 def find_bursts(vectors: Tensor, thumbnails: Tensor, labels: Tensor) -> Tensor:
     """Give each photo the index of the first photo in its burst.
 
     A photo joins a burst only by being like its first photo, so a slow drift cannot chain a class into one.
     """
-    features = F.normalize(vectors, dim=1)
-    pixels = thumbnails.float()
-    layouts = [F.normalize((p - p.mean(dim=(1, 2), keepdim=True)).flatten(1), dim=1) for p in (pixels, pixels.flip(2))]
     firsts = torch.full((len(labels),), -1)
     for members in _by_class(labels):
-        own, plain, mirrored = features[members], layouts[0][members], layouts[1][members]
-        found = firsts[members].numpy()
+        looks, found = Looks.of(vectors[members], thumbnails[members]), firsts[members].numpy()
         for block in torch.arange(len(members)).split(_ROWS_AT_ONCE):
-            layout = torch.maximum(plain[block] @ plain.T, plain[block] @ mirrored.T)
-            alike = ((own[block] @ own.T > SAME_FEATURES) & (layout > SAME_LAYOUT)).numpy()
-            for index, row in zip(block.tolist(), alike, strict=True):
+            for index, row in zip(block.tolist(), looks.at(block).alike(looks).numpy(), strict=True):
                 if found[index] < 0:
                     row[index] = True
                     found[row & (found < 0)] = int(members[index])

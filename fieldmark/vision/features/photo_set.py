@@ -16,25 +16,48 @@ class PhotoSet:
     labels: Tensor
     bursts: Tensor  # Photos with the same number count as one. A burst lies within a class.
     scenes: Tensor  # Photos with the same number stay together in a hold-out. A scene is whole bursts of one class.
+    worth: Tensor | None = None  # Against a photo that a person has labelled, if any is worth less.
+
+    @classmethod
+    def empty(cls) -> "PhotoSet":
+        return cls(*[torch.zeros(0, dtype=torch.long)] * 4)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: Tensor) -> "PhotoSet":
-        return PhotoSet(self.rows[which], self.labels[which], self.bursts[which], self.scenes[which])
+        return PhotoSet(*(part[which] for part in self._columns))
 
     def __add__(self, other: "PhotoSet") -> "PhotoSet":
-        pairs = zip(*((each.rows, each.labels, each.bursts, each.scenes) for each in (self, other)), strict=True)
-        return PhotoSet(*map(torch.cat, pairs))
+        return PhotoSet(*map(torch.cat, zip(self._columns, other._columns, strict=True)))
+
+    @property
+    def _columns(self) -> tuple[Tensor, ...]:
+        return (
+            self.rows,
+            self.labels,
+            self.bursts,
+            self.scenes,
+            torch.ones(len(self)) if self.worth is None else self.worth,
+        )
 
     @cached_property
     def weights(self) -> Tensor:
-        """Each photo's share of its burst."""
-        return 1 / self.bursts.bincount()[self.bursts]
+        """Each photo's share of its burst's worth."""
+        return self._columns[-1] / self.bursts.bincount()[self.bursts]
+
+    def at_full_worth(self) -> "PhotoSet":
+        return replace(self, worth=None)
+
+    def is_labelled(self) -> Tensor:
+        return self._columns[-1] == 1
+
+    def labelled(self) -> "PhotoSet":
+        return self[self.is_labelled()]
 
     def counts(self, classes: int = 0) -> Tensor:
-        """Give the number of bursts in each class."""
-        return self.labels.bincount(self.weights.double(), minlength=classes).round().float()
+        """Give the number of bursts in each class, each counted at its worth."""
+        return self.labels.bincount(self.weights.double(), minlength=classes).double().round(decimals=3).float()
 
     def balanced_weights(self) -> Tensor:
         """Give weights under which every class counts as 1."""

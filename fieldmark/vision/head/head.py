@@ -10,12 +10,11 @@ from torch import Tensor, nn
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
 from fieldmark.vision.features.store import FeatureStore
-from fieldmark.vision.head.blend import names_alone
+from fieldmark.vision.head.blend import without_labels
 from fieldmark.vision.head.fusion import Fusion
 from fieldmark.vision.head.novelty import Novelty
 from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.image_text.stream import ImageTextStream
-from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.record import HeadSpec
 from fieldmark.vision.streams.class_space import ClassSpace
 from fieldmark.vision.streams.filter_stream import FilterStream
@@ -47,7 +46,7 @@ class Head(nn.Module):
         self.register_buffer("has_enough_photos", torch.zeros(spec.classes, dtype=torch.bool))
 
     @classmethod
-    def of_names(cls, width: int, names: ClassSpace, recipe: Recipe) -> "Head":
+    def of_names(cls, width: int, names: ClassSpace, *, rejects: bool) -> "Head":
         """Make the head of a model that has no photos, in which only the classes' texts count."""
         rivals, image_text_width = names.source.placement["rivals"].shape
         head = cls(
@@ -55,9 +54,9 @@ class Head(nn.Module):
         )
         assert head.image_text
         head.image_text.read(names)
-        head.fusion.blend_weights = names_alone()
+        head.fusion.blend_weights = without_labels(has_pool=False)
         # The small encoder vouches for no photo, unless none is ever to be unknown.
-        head.novelty.least_similarities.fill_(1 if recipe.calibration.unknown_rate else -1)
+        head.novelty.least_similarities.fill_(1 if rejects else -1)
         return head
 
     @property
@@ -119,7 +118,7 @@ class Head(nn.Module):
         own = self.prototypes.scores(encoded.vectors)
         had_photos = torch.zeros_like(self.has_enough_photos).index_fill(0, self.classifier_classes, True)
         learned, covered = {}, {}
-        for stream in self.learned_streams:
+        for stream in (each for each in self.learned_streams if encoded.patches or not each.reads_patches):
             for name, scores in stream(encoded).items():
                 if stream.is_classifier:
                     scores = torch.zeros_like(own.cosines).index_copy(1, self.classifier_classes, scores)
@@ -143,6 +142,19 @@ class Head(nn.Module):
             is_apart = scores.image_text.is_apart[log_probabilities.argmax(dim=1)]
             familiarity = torch.where(is_apart, familiarity.maximum(scores.image_text.familiarity), familiarity)
         return log_probabilities, familiarity
+
+    @torch.no_grad()
+    def answers(self, store: FeatureStore, rows: Tensor, *, patches: bool = False) -> tuple[Tensor, Tensor]:
+        """Give what `decide` does for a store's rows, on the CPU. Without the patches' streams it is far quicker."""
+        batches = store.batches(rows, self.classifier_classes.device, patches=patches and self.reads_patches)
+        log_probabilities, familiarity = zip(*map(self, batches), strict=True)
+        return torch.cat(log_probabilities).cpu(), torch.cat(familiarity).cpu()
+
+    def prototypes_with(self, store: FeatureStore) -> list[tuple[Prototypes, Tensor]]:
+        """Pair each encoder's prototypes with its vectors of the store's photos."""
+        if self.image_text and store.image_text is not None:
+            return [(self.prototypes, store.vectors), (self.image_text.prototypes, store.image_text)]
+        return [(self.prototypes, store.vectors)]
 
     def forward(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
         return self.decide(self.stream_scores(encoded))

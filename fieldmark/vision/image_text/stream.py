@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from fieldmark.data.classes.embeddings import NAME_SPACE
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore
+from fieldmark.vision.head.blend import NO_TEXT
 from fieldmark.vision.head.fusion import default_weights, prototype_scores
 from fieldmark.vision.head.stream_scores import ImageTextScores
 from fieldmark.vision.image_text.kinds import RIVALS, kinds_of
@@ -46,7 +47,8 @@ class ImageTextStream(nn.Module):
         vectors = _vectors(data.store, data.photos)
         self.prototypes.fit(data, vectors)
         self.read(data.spaces[NAME_SPACE])
-        self.support = support(self._evidence(vectors), data.photos)
+        labelled = data.photos.labelled()  # A pool's labels came partly from the names, and cannot vouch for them.
+        self.support = support(self._evidence(_vectors(data.store, labelled)), labelled)
 
     def extend(self, spaces: Mapping[str, ClassSpace], added: tuple[FeatureStore, PhotoSet] | None) -> None:
         found = added and (_vectors(*added), added[1])
@@ -80,7 +82,7 @@ class ImageTextStream(nn.Module):
             prototypes=prototype_scores(self.prototypes.scores(vectors), default_weights().to(vectors)),
             names=self._evidence(vectors),
             familiarity=_LEAD_SCALE * lead,
-            doubts=(self.doubt - self.support).masked_fill(~self.texts.any(dim=1), 1e4),
+            doubts=(self.doubt - self.support).masked_fill(~self.texts.any(dim=1), NO_TEXT),
             is_apart=self.is_apart,
         )
 

@@ -23,7 +23,9 @@ class GlobalStream(Stream):
         if isinstance(self.inlet, Scaling):
             self.inlet.fit(data.vectors)
         else:
-            self.inlet.fit_within_classes(data.vectors, data.outputs, data.photos.weights, trust=_WHITENING)
+            self.inlet.fit_within_classes(
+                data.vectors, data.outputs, data.photos.at_full_worth().weights, trust=_WHITENING
+            )
         self.classifier.start(self.inlet(data.vectors), data.outputs, data.photos.weights, data.generator)
 
     def forward(self, encoded: Encoded) -> dict[str, Tensor]:

@@ -105,7 +105,9 @@ class Prototypes(nn.Module):
         self.counts, self.trust = photos.counts(classes), equal_trust(len(kernels))
         seen = self.counts > 0
         share = int(seen.sum()) / (int(seen.sum()) + _CLASSES_FOR_HALF_OF_THAT)
-        self.whitening.fit_within_classes(vectors, photos.labels, photos.weights, trust=_WITHIN_WHITENING * share)
+        # A pool's photo shows how photos vary even if its label is a little wrong.
+        weights = photos.at_full_worth().weights
+        self.whitening.fit_within_classes(vectors, photos.labels, weights, trust=_WITHIN_WHITENING * share)
 
         # What knowledge fails to predict of a class's mean is mostly pose and background. With one photo a class,
         # nothing else shows in which directions those lie.
@@ -118,7 +120,11 @@ class Prototypes(nn.Module):
         self.trust = learn_trust(kernels, self.means, self.noise(), data.described & seen, data.seed)
         self.infer(kernels)
         unexplained = self.errors(kernels).square().mean() / self.means[seen].square().mean().clamp_min(1e-12)
-        self.sharpness.fill_(expected_sharpness(self.plain_means[seen], self.counts[seen], 1 - float(unexplained)))
+        # A pool makes the classes' means cleaner, but its labels are no surer than the labelled photos made them.
+        is_counted = photos.is_labelled() | ~photos.is_labelled().any()
+        counted = photos[is_counted].at_full_worth()
+        means, counts = self._means_of(vectors[is_counted], counted)[1], counted.counts(classes)
+        self.sharpness.fill_(expected_sharpness(means[counts > 0], counts[counts > 0], 1 - float(unexplained)))
 
     def extend(self, spaces: Mapping[str, ClassSpace], added: tuple[Tensor, PhotoSet] | None) -> None:
         """Take in new classes' knowledge, and further photos with their vectors. The whitening and the trust stay."""

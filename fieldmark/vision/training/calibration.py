@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fieldmark.vision.features.photo_set import PhotoSet
+from fieldmark.vision.head.blend import without_labels
 from fieldmark.vision.head.fusion import Fusion
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.head.novelty import TIERS, Novelty, Resemblance, resemblance, tiers
@@ -23,6 +24,8 @@ class Fit(NamedTuple):
     head: Head
     curves: Curves
     estimates: Estimates
+    pooled: PhotoSet = PhotoSet.empty()  # The unlabelled photos that it learned from.
+    pool_gain: float | None = None  # In points of held-out accuracy.
 
 
 def calibrate(
@@ -36,12 +39,17 @@ def calibrate(
     """Calibrate a head that was fitted on `photos`, and estimate its accuracy."""
     folds, rate = [holdout, *class_folds] if holdout else class_folds, builder.recipe.calibration.unknown_rate
     fusion, novelty = fit_fusion(head, folds, builder.recipe), Novelty()
-    novelty.fit_similarity(builder.store.vectors[photos.rows], photos, rate=rate)
+    labelled = photos.labelled()
+    if head.image_text and not len(labelled):
+        fusion.blend_weights = without_labels(has_pool=True)
+    known = labelled if len(labelled) else photos.at_full_worth()
+    novelty.fit_similarity(builder.store.vectors[known.rows], known, rate=rate)
     if folds:
-        novelty.fit_thresholds(_known_photos(folds, fusion), rate=rate)
+        # Limits from trial heads are lenient, since those have fewer photos. A pool takes most of that margin away.
+        novelty.fit_thresholds(_known_photos(folds, fusion), rate=rate if len(labelled) == len(photos) else rate / 2)
     head.adopt(fusion, novelty)
     head.set_prior(log_prior)
-    return estimate(builder, head, holdout, class_folds)
+    return estimate(builder, head, labelled.counts(builder.classes) > 0, holdout, class_folds)
 
 
 def _known_photos(folds: Sequence[FoldScores], fusion: Fusion) -> list[Resemblance]:

@@ -25,8 +25,14 @@ class _Outcomes(NamedTuple):
     among: int
 
 
-def estimate(builder: HeadBuilder, head: Head, holdout: FoldScores | None, folds: Sequence[FoldScores]) -> Estimates:
-    """Score each half of the folds' photos with a fusion that was fitted on the other half, and the head's prior."""
+def estimate(
+    builder: HeadBuilder, head: Head, pictured: Tensor, holdout: FoldScores | None, folds: Sequence[FoldScores]
+) -> Estimates:
+    """Score each half of the folds' photos with a fusion that was fitted on the other half, and the head's prior.
+
+    Args:
+        pictured: masks the classes that have labelled photos.
+    """
     every = [holdout, *folds] if holdout else folds
     for_even, for_odd = (
         fit_fusion(head, [fold[fold.photos.bursts % 2 != half] for fold in every], builder.recipe) for half in (0, 1)
@@ -37,7 +43,7 @@ def estimate(builder: HeadBuilder, head: Head, holdout: FoldScores | None, folds
         even, odd = (fusion.blended(fusion(fold.streams), fold.streams) for fusion in (for_even, for_odd))
         return torch.where(is_even, even, odd) + head.fusion.log_prior.cpu()
 
-    anything, pictured = torch.ones(builder.classes, dtype=torch.bool), head.prototypes.counts.cpu() > 0
+    anything = torch.ones(builder.classes, dtype=torch.bool)
     held_out = _by_photo([_judge(holdout, fused(holdout), anything, anything)]) if holdout else None
     unjudged = {name: SpaceReport(None, None) for name in builder.spaces}
     if builder.recipe.fine_tune:  # Its encoder has learned every class that could be withheld.

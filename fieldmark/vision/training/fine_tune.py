@@ -70,7 +70,7 @@ def fine_tune(
     objective.requires_grad_(False).eval().zero_grad()
     store.forget()
     head.cpu().prototypes.fit(builder.data(photos), store.vectors[photos.rows])
-    holdout = score_holdout(builder, head.to(builder.device), held) if len(held) else None
+    holdout = score_holdout(builder, head.to(builder.device), photos, held) if len(held) else None
     folds = class_folds(builder, photos, held)
     return Fit(head, loop.curves, calibrate(builder, head, photos, holdout, folds, log_prior))
 

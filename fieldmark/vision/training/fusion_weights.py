@@ -53,7 +53,7 @@ def _fit_terms(folds: Sequence[FoldScores]) -> Tensor:
     # The folds share their photos, so together they count for about two.
     prepared = [(fold, fold.tested().float().log(), fold.weights() * min(1, 2 / len(folds))) for fold in folds]
     # Folds that leave most classes one photo or none are too unlike the model to correct its sharpness.
-    is_alike = bool(folds[0].streams.counts[folds[0].photos.labels].median() >= 2)
+    is_alike = bool(folds[0].labelled[folds[0].photos.labels].median() >= 2)
     free = torch.tensor([is_alike or "no photos" in name for name in TERMS])
 
     def weights_of(numbers: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 
 from fieldmark.data.classes.embeddings import NAME_SPACE
 from fieldmark.vision.encoder.encoder import Encoded
@@ -16,9 +17,11 @@ from fieldmark.vision.streams.class_space import ClassSpace
 from fieldmark.vision.streams.stream import TrainingData
 from fieldmark.vision.training.loop import Loop
 from fieldmark.vision.training.objective import Batch, Objective
+from fieldmark.vision.training.pseudo_labels import pseudo_labelled
 
 # The closed-form start has seen every photo, and each step costs as much as there are classes.
 _PHOTOS_IN_AN_EPOCH = 30_000
+_RATE_OF_STRANGERS = 0.04  # Whatever `unknown_rate` is, a pool's junk must not be learned.
 
 
 @dataclass
@@ -31,6 +34,8 @@ class HeadBuilder:
     recipe: Recipe
     seed: int
     device: torch.device
+    pool: Tensor | None = None  # The store's rows of unlabelled photos.
+    reads_image_text: bool = True  # Otherwise the store's image-text vectors only help to label those.
 
     def __post_init__(self) -> None:
         self.generator = torch.Generator().manual_seed(self.seed)
@@ -43,9 +48,20 @@ class HeadBuilder:
             self.store, photos, self.spaces, self.described, self.recipe, self.seed, self.generator, self.device
         )
 
+    def pseudo_labelled(self, photos: PhotoSet) -> PhotoSet:
+        """Label the pool, as far as these photos and the classes' names can."""
+        if self.pool is None:
+            return PhotoSet.empty()
+        if len(photos):
+            head = replace(self, reads_image_text=True).started_head(photos, ())
+            head.novelty.fit_similarity(self.store.vectors[photos.rows], photos, rate=_RATE_OF_STRANGERS)
+        else:
+            head = Head.of_names(self.store.vectors.shape[1], self.spaces[NAME_SPACE], rejects=True)
+        return pseudo_labelled(head.to(self.device), self.store, self.pool, photos)
+
     def started_head(self, photos: PhotoSet, streams: Sequence[str]) -> Head:
         settings, pictured = self.recipe.head, len(photos.labels.unique())
-        names = self.spaces.get(NAME_SPACE)
+        names = self.spaces.get(NAME_SPACE) if self.reads_image_text else None
         rivals, width = names.source.placement["rivals"].shape if names else (0, 0)
         spec = HeadSpec(
             width=self.store.vectors.shape[1],

@@ -27,17 +27,18 @@ class FoldScores:
 
     streams: StreamScores
     photos: PhotoSet
+    labelled: Tensor  # (C,): the labelled photos that it was fitted on. Its streams count a pool's too.
     by_space: dict[str, Tensor] = field(default_factory=dict)  # (B, C) cosines with each space alone.
 
     def __getitem__(self, rows: Tensor) -> "FoldScores":
-        return FoldScores(self.streams[rows], self.photos[rows])
+        return FoldScores(self.streams[rows], self.photos[rows], self.labelled)
 
     def tested(self) -> Tensor:
         """Mask the classes that have photos here. Any other could only ever be wrong, and be marked down."""
         return self.photos.counts(len(self.streams.counts)) > 0
 
     def withheld(self) -> Tensor:
-        return (self.streams.counts == 0) & self.tested()
+        return (self.labelled == 0) & self.tested()
 
     def weights(self) -> Tensor:
         """Weigh the classes equally, with a total of about one per photo."""
@@ -47,19 +48,24 @@ class FoldScores:
 
 def fit_holdout_head(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet) -> FoldScores:
     """Train a head like the model's without the held-out photos."""
-    head, _ = builder.trained_head(kept, builder.recipe.head.streams, label="Training without the held-out photos")
-    return score_holdout(builder, head, held)
+    photos, streams = kept + builder.pseudo_labelled(kept), builder.recipe.head.streams
+    head, _ = builder.trained_head(photos, streams, label="Training without the held-out photos")
+    return score_holdout(builder, head, kept, held)
 
 
-def score_holdout(builder: HeadBuilder, head: Head, held: PhotoSet) -> FoldScores:
-    return _score(builder, head, _thinned(builder, held, _SCORES_IN_THE_HOLDOUT))
+def score_holdout(builder: HeadBuilder, head: Head, kept: PhotoSet, held: PhotoSet) -> FoldScores:
+    return _score(builder, head, kept, _thinned(builder, held, _SCORES_IN_THE_HOLDOUT))
 
 
-def class_folds(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet) -> list[FoldScores]:
-    """Withhold some classes and cut others to a few photos, each in turn."""
+def class_folds(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, *, in_pool: float = 0) -> list[FoldScores]:
+    """Withhold some classes and cut others to a few photos, each in turn.
+
+    Args:
+        in_pool: the share of the withheld classes that may gain photos from the pool.
+    """
     can_use_kept = not builder.recipe.fine_tune
     plans = [caps for caps in _plan(builder, kept) if len(held) or (can_use_kept and (caps == 0).any())]
-    return [_class_fold(builder, kept, held, caps) for caps in track(plans, "Calibrating", unit="folds")]
+    return [_class_fold(builder, kept, held, caps, in_pool) for caps in track(plans, "Calibrating", unit="folds")]
 
 
 def _plan(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
@@ -82,15 +88,20 @@ def _plan(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
     return plans
 
 
-def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tensor) -> FoldScores:
+def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tensor, in_pool: float) -> FoldScores:
     """Fit the prototypes within the caps, and the projections too where they have withheld classes to rank."""
     is_used = kept.ranks(builder.generator) < caps[kept.labels]
     streams = {"projections"} & set(builder.recipe.head.streams) if (caps == 0).any() else set()
-    head, _ = builder.trained_head(kept[is_used], list(streams), label="Training the projections")
+    used, withheld = kept[is_used], (caps == 0).nonzero()[:, 0]
+    pooled = builder.pseudo_labelled(used)
+    pooled = pooled[~torch.isin(pooled.labels, withheld[int(in_pool * len(withheld)) :])]
+    head, _ = builder.trained_head(used + pooled, list(streams), label="Training the projections")
     if not builder.recipe.fine_tune:  # A fine-tuned encoder has learned every kept photo, so those are no test of it.
         scenes = kept.separable().bursts
         held = held + kept[~torch.isin(scenes, scenes[is_used])]
-    fold = _score(builder, head, _thinned(builder, held, _SCORES_IN_A_CLASS_FOLD))
+    fold = _score(builder, head, used, _thinned(builder, held, _SCORES_IN_A_CLASS_FOLD))
+    if builder.pool is not None:  # A space is judged by itself.
+        head = builder.started_head(used, ())
     alone, vectors, by_space = deepcopy(head.prototypes), builder.store.vectors[fold.photos.rows], {}
     alone.trust = equal_trust(1)
     for name, space in builder.spaces.items():
@@ -99,9 +110,10 @@ def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tens
     return replace(fold, by_space=by_space)
 
 
-def _score(builder: HeadBuilder, head: Head, photos: PhotoSet) -> FoldScores:
+def _score(builder: HeadBuilder, head: Head, labelled: PhotoSet, photos: PhotoSet) -> FoldScores:
     batches = builder.store.batches(photos.rows, builder.device, patches=head.reads_patches)
-    return FoldScores(StreamScores.joined([head.stream_scores(encoded) for encoded in batches]), photos)
+    streams = StreamScores.joined([head.stream_scores(encoded) for encoded in batches])
+    return FoldScores(streams, photos, labelled.counts(builder.classes))
 
 
 def _thinned(builder: HeadBuilder, photos: PhotoSet, scores: int) -> PhotoSet:

@@ -1,15 +1,9 @@
 // Names reach the page as text nodes only. The one piece of HTML, the explanation, is escaped by the server.
 
-const byId = (id) => document.getElementById(id);
+import { ask, byId, element, percent, report } from "./common/parts.js";
 
 let photo = null;
 let latest = null;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 function row(heading, ...cells) {
   return element("tr", {}, element("th", { scope: "row" }, heading), ...cells);
@@ -17,23 +11,6 @@ function row(heading, ...cells) {
 
 function classButton(name) {
   return element("button", { type: "button", className: "name", onclick: () => showClass(name) }, name);
-}
-
-function percent(share) {
-  return share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
-}
-
-async function ask(path, options) {
-  const response = await fetch(path, options).catch(() => {
-    throw new Error("The server did not answer. Check that it is running, and that the photo is not too large.");
-  });
-  const body = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
-  if (!response.ok) throw new Error(body.detail);
-  return body;
-}
-
-function report(error) {
-  byId("problem").textContent = error.message;
 }
 
 function ticked() {

@@ -1,6 +1,7 @@
 """Every command and every recipe gives the CPU's answers on the second device."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,18 @@ def test_a_recipe(recipe, swatches, boxed, photos, train_on_both, monkeypatch):
 def test_train_with_one_photo_a_class_and_a_prior(swatches, boxed, tiny, write, train_on_both):
     prior = write("prior.csv", "class,count\n" + "".join(f"{name},{n}\n" for n, name in enumerate(swatches.colours, 1)))
     train_on_both(boxed, "mm", embeddings=swatches.embeddings, shots=1, prior=prior, settings=tiny)
+
+
+def test_a_pool_and_pick(swatches, boxed, tiny, train_on_both):
+    pool = swatches.photos / "train"
+    trained = train_on_both(boxed, "mm", embeddings=swatches.embeddings, shots=2, unlabelled=pool, settings=tiny)
+    assert_close(*on_both(lambda device: fieldmark.pick(trained, pool, count=1, top=1, device=device), "mm"))
+
+
+@pytest.mark.skipif(not find_spec("open_clip"), reason="open_clip is not installed")
+def test_an_image_text_model(swatches, boxed, tiny, tiny_clip, photos, train_on_both):
+    trained = train_on_both(boxed, "mm", embeddings=swatches.embeddings, shots=2, settings=tiny | tiny_clip)
+    assert_close(*on_both(lambda device: fieldmark.explain(trained, photos[0], device=device).summary(), "convolution"))
 
 
 def test_train_with_no_knowledge(boxed, tiny, train_on_both):

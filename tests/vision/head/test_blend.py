@@ -22,7 +22,7 @@ def test_a_sound_name_keeps_its_evidence(names_evidence):
     assert names_evidence([1.5, 0.5], [-30.0, -30.0]) == pytest.approx([1.5, 0.5])
 
 
-def test_a_class_with_no_usable_name_gets_the_average_of_the_others(names_evidence):
+def test_a_class_whose_name_misleads_gets_the_average_of_the_others(names_evidence):
     assert names_evidence([3, 1, 1e-9], [-30.0, -30.0, 30.0]) == pytest.approx([3, 1, 2])
 
 
@@ -31,8 +31,8 @@ def test_a_name_that_is_as_likely_wrong_as_right_counts_by_half(names_evidence):
     assert names_evidence([3, 0.6], [-30.0, 0.0]) == pytest.approx([3, (0.6 + average) / 2])
 
 
-def test_where_no_class_has_a_name_none_is_favoured(names_evidence):
-    assert len(set(names_evidence([1e-9, 1e-9], [1e4, 1e4]))) == 1
+def test_a_class_with_no_text_is_behind_no_other(names_evidence):
+    assert names_evidence([1.5, 0.5, 1e-9], [-30.0, -30.0, blend.NO_TEXT]) == pytest.approx([1.5, 0.5, 1.5])
 
 
 def test_a_weight_depends_on_the_number_of_photos():

@@ -1,5 +1,7 @@
 """Whole heads on made-up features, where the truth is known."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -37,7 +39,7 @@ def test_the_estimates_are_among_all_classes(builder_of):
     training, test = means[labels] + 1.3 * torch.randn(2, len(labels), 32)
     seen = labels < 45
     builder = builder_of(training[seen], 60, spaces={"traits": Space.of(traits.numpy())}, streams="global")
-    head, _, estimates = fit(builder, labels[seen])
+    head, _, estimates, *_ = fit(builder, labels[seen])
     for estimate, rows in ((estimates.held_out, seen), (estimates.unseen, ~seen)):
         assert estimate.among == 60
         assert estimate.accuracy == pytest.approx(
@@ -51,7 +53,7 @@ def test_photos_of_one_scene_do_not_flatter_the_estimate(builder_of):
     labels = scenes // 4
     training, test = means[labels] + 1.7 * torch.randn(2, 160, 32)[:, scenes] + 0.3 * torch.randn(2, 640, 32)
     builder = builder_of(training, 40, streams="global")
-    (head, _, honest), naive = fit(builder, labels, scenes), fit(builder, labels).estimates
+    (head, _, honest, *_), naive = fit(builder, labels, scenes), fit(builder, labels).estimates
     truth = accuracy(head, labels, test)
     assert honest.held_out.accuracy == pytest.approx(truth, abs=2 * honest.held_out.standard_error)
     assert naive.held_out.accuracy > truth + 25
@@ -101,7 +103,7 @@ def test_a_new_stream_is_one_class(builder_of, monkeypatch):
     monkeypatch.setattr(head_module, "STREAM_TYPES", [*head_module.STREAM_TYPES, LengthStream])
     labels = torch.arange(600) % 3
     vectors = F.normalize(torch.randn(600, 16), dim=1) * (10 + 3 * labels[:, None])
-    head, curves, _ = fit(builder_of(vectors[:450], 3, streams="global"), labels[:450])
+    head, curves, *_ = fit(builder_of(vectors[:450], 3, streams="global"), labels[:450])
     assert accuracy(head, labels[450:], vectors[450:]) > 90
     assert len(curves["global:length"]) == 5
     parts = head.fusion.contributions(head.stream_scores(Encoded(vectors[-1:])), 2)
@@ -120,7 +122,7 @@ def related(builder_of):
 
 def grown(head, pictures):
     rows = torch.arange(len(pictures))
-    return head.extended(40 + len(rows), {}, (pictures, PhotoSet(rows, 40 + rows, rows, rows)))
+    return head.extended(40 + len(rows), {}, (SimpleNamespace(vectors=pictures), PhotoSet(rows, 40 + rows, rows, rows)))
 
 
 def test_a_class_added_from_a_picture_of_another_style_gets_its_photos(related, monkeypatch):
