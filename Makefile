@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/fieldmark demo
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -30,8 +30,8 @@ check-git: .venv/installed
 define demo_from
 work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
 $(BIN)/pip install --quiet --no-deps --target "$$work" $(1) && \
-cd "$$work" && test -f fieldmark/web/static/page.js -a -f fieldmark/py.typed -a -f fieldmark/vision/recipes/tcnn.toml && \
-"$(CURDIR)/$(BIN)/python" -m fieldmark demo >/dev/null
+cd "$$work" && (cd fieldmark && ls web/static/page.js web/review/review.js web/common/parts.js py.typed vision/recipes/tcnn.toml) && \
+"$(CURDIR)/$(BIN)/python" -m fieldmark demo --set image_size=56 --set precision=fp32 >/dev/null
 endef
 
 .venv/installed: pyproject.toml

@@ -30,8 +30,8 @@ def test_the_demo_and_then_the_tutorial(cli, tmp_path, monkeypatch):
     steps = re.findall(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.DOTALL)
     assert len(steps) == 6
     for command, shown in steps:
-        status, printed, _ = cli(*shlex.split(command)[1:])
-        assert status == 0
+        status, printed, remarks = cli(*shlex.split(command)[1:])
+        assert (status, "image-text" in remarks) == (0, False)
         assert {shape(line) for line in shown.splitlines() if line != "..."} <= set(map(shape, printed.splitlines()))
 
 

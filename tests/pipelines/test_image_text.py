@@ -21,6 +21,7 @@ from fieldmark.web.limits import Limits
 
 PICTURED = ("014.Indigo_Bunting", "141.Artic_Tern", "143.Caspian_Tern")
 UNSEEN, ADDED = "017.Cardinal", "012.Yellow_headed_Blackbird"
+QUICK = {"precision": "fp32"}  # Saving a head for int8 takes longer than these few photos do.
 JUNK = [np.zeros((99, 99, 3), np.uint8), np.random.default_rng(0).integers(256, size=(99, 99, 3), dtype=np.uint8)]
 
 
@@ -121,7 +122,9 @@ def test_offline_training_goes_on_without_it(photos, tmp_path, cli, monkeypatch)
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.list_repo_files", refuse)
-    status, printed, errors = cli("train", photos / "train", "--out", tmp_path / "m", "--format", "json")
+    status, printed, errors = cli(
+        "train", photos / "train", "--out", tmp_path / "m", "--format", "json", "--set", "precision=fp32"
+    )
     assert (status, json.loads(printed)["language_model"]) == (0, None)
     assert "three times as slow" in errors
     assert "Cannot download" in errors and "goes on without it" in errors
@@ -129,7 +132,11 @@ def test_offline_training_goes_on_without_it(photos, tmp_path, cli, monkeypatch)
 
 
 def test_names_and_a_pool_teach_the_small_encoder(named, photos, tmp_path):
-    options = {"embeddings": named.out, "unlabelled": photos / "test", "settings": {"keep_language_model": False}}
+    options = {
+        "embeddings": named.out,
+        "unlabelled": photos / "test",
+        "settings": QUICK | {"keep_language_model": False},
+    }
     report = fieldmark.train(out=tmp_path / "m", **options)
     assert (report.language_model, list((tmp_path / "m").glob("image-tower-*"))) == (None, [])
     found = recall(report.out, photos / "train")
@@ -139,7 +146,7 @@ def test_names_and_a_pool_teach_the_small_encoder(named, photos, tmp_path):
 def test_a_pool_of_junk_leaves_a_model_of_names(named, photos, tmp_path, caplog):
     for number, pixels in enumerate(JUNK):
         Image.fromarray(pixels).save(tmp_path / f"{number}.png")
-    report = fieldmark.train(embeddings=named.out, unlabelled=tmp_path, out=tmp_path / "m")
+    report = fieldmark.train(embeddings=named.out, unlabelled=tmp_path, out=tmp_path / "m", settings=QUICK)
     assert "made from the names alone" in caplog.text
     assert recall(report.out, photos) == recall(named.out, photos)
 

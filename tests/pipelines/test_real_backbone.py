@@ -277,7 +277,7 @@ def test_a_damaged_int8_graph_is_named(birds, tmp_path):
 def test_over_many_draws_three_look_alikes_are_named_as_often_as_the_model_is_sure(birds, shots):
     """One draw can be lucky or not, so this fits a hundred heads on one set of features."""
     dataset, recipe = read_dataset(birds[1], Names()), read_recipe(changes={"streams": []})
-    photos, generator, runs = LabelledPhotos.read(dataset.samples), torch.Generator().manual_seed(0), []
+    photos, generator, runs = LabelledPhotos.read(dataset.for_training()), torch.Generator().manual_seed(0), []
     with photos.features(fieldmark.load(birds[0], device="cpu").model.runtime.for_fitting()) as (store, rows):
         every = photos.photo_set(store, rows, dataset.classes, by_similarity=False)
         for seed in range(108):

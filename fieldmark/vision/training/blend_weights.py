@@ -60,7 +60,9 @@ def _outcomes(fold: FoldScores, scores: Tensor, fusion: Fusion) -> tuple[Tensor,
     assert fusion.blend_weights is not None
     labels, plain = fold.photos.labels, fusion(fold.streams)
     gain = (scores.argmax(dim=1) == labels).float() - (plain.argmax(dim=1) == labels).float()
-    losses = (F.cross_entropy(each, labels, reduction="none") for each in (plain, scores))
+    # The blend also rescales the small encoder's scores. What that alone gains is not the image-text model's doing.
+    scale = minimise(lambda log: F.cross_entropy(log.exp() * plain, labels) + 0.01 * log @ log, torch.zeros(1)).exp()
+    losses = (F.cross_entropy(each, labels, reduction="none") for each in (scale * plain, scores))
     weighed = blend.evidence(plain, fold.streams) * blend.class_weights(fusion.blend_weights, fold.streams.counts)
     rows, rivals = torch.arange(len(labels)), scores.scatter(1, labels[:, None], -torch.inf).argmax(dim=1)
     parts = (weighed[rows, labels] - weighed[rows, rivals])[:, : len(blend.SOURCES)]
