@@ -67,7 +67,9 @@ class Bench:
 
     @cached_property
     def embeddings(self):
-        return self.built or self.build("all", attributes=self.attributes, articles=self.articles)
+        if self.built or not (self.attributes or self.articles):
+            return self.built
+        return self.build("all", attributes=self.attributes, articles=self.articles)
 
     def build(self, name, **knowledge):
         return fieldmark.build_embeddings(out=self.work / f"{name}.safetensors", seed=self.seed, **knowledge).out

@@ -100,7 +100,7 @@ def sampled(data, most, table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--embeddings", type=Path, required=True)
+    parser.add_argument("--embeddings", type=Path)
     parser.add_argument("--unseen", type=Path, required=True)
     parser.add_argument("--other-photos", type=Path, help="a folder of photos that show none of the classes")
     parser.add_argument("--test-photos", type=int, help="the most of each class, if not all")

@@ -106,7 +106,7 @@ ROWS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--embeddings", type=Path, required=True)
+    parser.add_argument("--embeddings", type=Path)
     parser.add_argument("--unseen", type=Path, required=True)
     parser.add_argument("--other-photos", type=Path, required=True, help="photos that show none of the classes")
     parser.add_argument("--further", type=Path, help="a table of more training photos and their labels, for the pool")
