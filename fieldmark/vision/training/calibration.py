@@ -45,8 +45,7 @@ def calibrate(
     known = labelled if len(labelled) else photos.at_full_worth()
     novelty.fit_similarity(builder.store.vectors[known.rows], known, rate=rate)
     if folds:
-        # Limits from trial heads are lenient, since those have fewer photos. A pool takes most of that margin away.
-        novelty.fit_thresholds(_known_photos(folds, fusion), rate=rate if len(labelled) == len(photos) else rate / 2)
+        novelty.fit_thresholds(_known_photos(folds, fusion), rate=rate)
     head.adopt(fusion, novelty)
     head.set_prior(log_prior)
     return estimate(builder, head, labelled.counts(builder.classes) > 0, holdout, class_folds)
