@@ -43,7 +43,8 @@ def trained(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def named(tmp_path_factory):
+def named(photos, tmp_path_factory):
+    """It asks for the photos, so that a run without them skips before the download."""
     folder = tmp_path_factory.mktemp("named")
     (folder / "names.txt").write_text("\n".join([*PICTURED, UNSEEN]))
     return fieldmark.train(classes=folder / "names.txt", out=folder / "model")
