@@ -55,6 +55,8 @@ def print_trained(report: "TrainReport", style: Summary) -> None:
         )
     elif uses["knowledge"] and report.validation_photos is None:
         say("Too few classes have both photos and knowledge to judge the spaces (it takes 8), so they count equally.")
+    if report.visible_facts:
+        say(named("Facts that it can see in a photo", list(report.visible_facts)))
     _image_text(report)
     _pool(report)
     _expected_accuracy(report, has_unpictured=bool(unpictured))

@@ -110,7 +110,7 @@ def train(
     chosen = settle_cropping(samples, chosen)
     if chosen.fine_tune and chosen.head.streams == ("projections",) and not known.spaces:
         raise InputError(f"The recipe {recipe} trains projections into class spaces. Pass knowledge or --embeddings.")
-    if chosen.fine_tune and chosen.calibration.held_out:
+    if chosen.tunes_everything and chosen.calibration.held_out:
         samples += dataset.for_validation()
 
     from fieldmark.pipelines.training.run import run_training  # So a mistake above is told before torch loads.

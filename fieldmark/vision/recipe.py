@@ -16,7 +16,7 @@ _LANGUAGE_MODEL_WORDS = {"auto": "auto"} | dict.fromkeys(("off", "no", "none", "
 
 
 # The names that the `streams` setting takes. Each is among the `kinds` of a class in `head.STREAM_TYPES`.
-STREAMS = ("global", "patch", "side", "projections")
+STREAMS = ("global", "patch", "side", "projections", "facts")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Schedule:
 class TuningSettings:
     """These apply only where the backbone is fine-tuned."""
 
+    tuned_blocks: int = number(0, least=0)
     backbone_rate: float = number(1.0, least=0)
     layer_decay: float = number(1.0, least=0.1, most=1)
     batch_norm: str = choice("train", "frozen")
@@ -112,6 +113,15 @@ class Recipe:
     calibration: CalibrationSettings = field(default_factory=CalibrationSettings)
     data: DataSettings = field(default_factory=DataSettings)
 
+    @property
+    def tuned_blocks(self) -> int:
+        """How many of the backbone's last blocks are trained, if only those are."""
+        return self.tuning.tuned_blocks * self.fine_tune
+
+    @property
+    def tunes_everything(self) -> bool:
+        return self.fine_tune and not self.tuned_blocks
+
 
 def kind_of(name: str) -> str:
     """Give the kind of stream that `patch:2` or `projection:transr` is."""
@@ -129,8 +139,11 @@ def read_recipe(source: PathLike = "default", changes: Mapping[str, object] | No
     if tested and (recipe.calibration.fusion != "sum" or not set(tested) <= set(streams)):
         raise InputError(f"test_streams chooses among the streams ({', '.join(streams)}) that fusion=sum adds up.")
     suits_frozen = recipe.encoder.localiser == "none" and recipe.encoder.patches_kept and recipe.calibration.held_out
-    if not (recipe.fine_tune or suits_frozen):
-        raise InputError("A localiser, patches_kept=0 and held_out=0 are for fine-tuning. Add --set fine_tune=true.")
+    if not (recipe.tunes_everything or suits_frozen):
+        raise InputError(
+            "A localiser, patches_kept=0 and held_out=0 are for fine-tuning the whole backbone. "
+            "Add --set fine_tune=true, with tuned_blocks=0."
+        )
     language_model = recipe.encoder.language_model
     language_model = _LANGUAGE_MODEL_WORDS.get(language_model.lower(), language_model)
     if recipe.fine_tune and language_model not in ("auto", "off"):

@@ -23,6 +23,7 @@ class EncoderSpec:
     localiser: bool
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    covers_subject: bool = False  # Otherwise it keeps the patches that are most typical of the subject.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class HeadSpec:
     plain: bool = False  # The papers' layers, with no whitening and no unit lengths.
     pooling: str = "max"
     bounded: bool = True  # Whether projections have unit length.
+    facts: int = 0  # How many have a filter.
     image_text_width: int = 0  # Of the image-text model's vectors, if there is one.
     rivals: int = 0  # The texts of other things that it sets against the classes'.
 

@@ -21,6 +21,7 @@ from fieldmark.vision.features.bursts import find_bursts, find_scenes
 from fieldmark.vision.features.cache import cached_features
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore, LiveStore
+from fieldmark.vision.features.trunk_store import trunk_features
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 
 
@@ -65,6 +66,8 @@ class LabelledPhotos:
         plain = runtime.without_tower()  # The two are cached apart, so that models with and without it share the rest.
         if live or not runtime.encoder.spec.patches_kept:
             opened = nullcontext(LiveStore(plain.in_torch(), self.shown))
+        elif runtime.tuned_blocks:
+            opened = trunk_features(plain.in_torch(), runtime.tuned_blocks, self.shown, self.contents)
         else:
             opened = cached_features(plain.extractor(), self.shown, self.contents)
         with opened as store:

@@ -41,6 +41,7 @@ class RecipeSettings(TypedDict, total=False):
     warmup_epochs: float
     weight_decay: float
     clip: float
+    tuned_blocks: int
     backbone_rate: float
     layer_decay: float
     batch_norm: Literal["train", "frozen"]

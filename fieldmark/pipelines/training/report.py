@@ -32,6 +32,7 @@ class TrainReport:
     zero_shot: Estimate | None  # For classes without, among only a fifth of the classes.
     spaces: dict[str, SpaceReport]
     image_text: ImageTextEstimate | None  # Of that model, if it was tried on photos.
+    visible_facts: dict[str, list[str]]  # The values of each relation that photos of withheld classes showed.
     photos: int = 0
     cropped: int = 0  # Those of the photos that were cropped to their box.
     validation_photos: int | None = None  # None unless the backbone was fine-tuned.
@@ -61,6 +62,7 @@ class TrainReport:
             "overall": self.overall and round(self.overall, 2),
             "standard_errors": {key: round(each.standard_error, 2) for key, each in estimates.items() if each},
             "spaces": {name: asdict(space) for name, space in self.spaces.items()},
+            "visible_facts": self.visible_facts,
             "language_model": self.language_model,
             "image_text": self.image_text and asdict(self.image_text),
             "doubted_names": self.doubted_names,

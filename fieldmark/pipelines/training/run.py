@@ -45,12 +45,14 @@ def _run(plan: Plan, out: Path, resume: bool, device: torch.device) -> TrainRepo
     with joining(device, recipe) as processes:
         encoder = Encoder.pretrained(recipe, seed=plan.seed)
         graphs = int8_graphs(encoder, recipe)
-        runtime = EncoderRuntime(encoder.to(processes.device), recipe.encoder.precision, graphs)
+        runtime = EncoderRuntime(
+            encoder.to(processes.device), recipe.encoder.precision, graphs, tuned_blocks=recipe.tuned_blocks
+        )
         if towers and not (plan.samples or plan.pool):
             model, report = train_on_names(plan, out, runtime, towers)
         else:
             photos = LabelledPhotos.read([*plan.samples, *plan.pool], crop_to_box=recipe.data.crop_to_box)
-            with photos.features(runtime.for_fitting(), live=recipe.fine_tune) as (store, readable):
+            with photos.features(runtime.for_fitting(), live=recipe.tunes_everything) as (store, readable):
                 trainer = Trainer(plan, out, resume, processes, runtime, photos, store, readable)
                 model, report = _with_photos(trainer, towers)
     if processes.is_main:

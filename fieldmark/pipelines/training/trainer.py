@@ -22,6 +22,7 @@ from fieldmark.pipelines.training.image_text import with_name_space
 from fieldmark.pipelines.training.plan import Plan
 from fieldmark.pipelines.training.report import PoolReport, TrainReport
 from fieldmark.vision.explain.exemplars import training_exemplars
+from fieldmark.vision.explain.field_marks import FieldMarks
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.pool import distinct, thinned
 from fieldmark.vision.features.store import FeatureStore
@@ -37,6 +38,7 @@ from fieldmark.vision.training.distributed import ProcessGroup
 from fieldmark.vision.training.fine_tune import Run, fine_tune
 from fieldmark.vision.training.frozen import fit_head
 from fieldmark.vision.training.head_builder import HeadBuilder
+from fieldmark.vision.training.tune_blocks import tune_blocks
 
 
 class Trained(NamedTuple):
@@ -85,15 +87,18 @@ class Trainer:
         builder = HeadBuilder(
             store, len(classes), spaces, recipe, plan.seed, device, pool if len(pool) else None, bool(kept)
         )
-        if recipe.fine_tune:
+        if recipe.tunes_everything:
             training, validation = split_for_tuning(builder, photos, training)
         counts = dict(zip(classes, training.counts(len(classes)).long().tolist(), strict=True))
         prior = torch.from_numpy(log_prior(plan.prior, counts, plan.names))
-        if validation is None:
+        if not recipe.fine_tune:
             fit = fit_head(builder, training, prior)
         else:
             run = Run(self.out / TRAINING, run_identity(builder, photos, known), self.resume, self.processes)
-            fit = fine_tune(builder, training_photos(photos, training, recipe), training, validation, prior, run)
+            if validation is None:
+                fit = tune_blocks(builder, training, prior, run)
+            else:
+                fit = fine_tune(builder, training_photos(photos, training, recipe), training, validation, prior, run)
         fitted = {photos.digests[row]: POOLED for row in self._unlabelled if len(fit.pooled)}
         fitted |= photos.fitted(self._fitted, classes)
         runtime = _with_tower(runtime, kept) if kept else runtime
@@ -186,5 +191,6 @@ def _report(model: Model, out: Path) -> TrainReport:
         without_knowledge=[name for name in model.classes if name not in described] if given.spaces else [],
         language_model=model.training.recipe.encoder.language_model if stream else None,
         doubted_names=[model.classes[number] for number in stream.doubted()] if stream else [],
+        visible_facts=FieldMarks(model).listed(),
         **vars(model.training.estimates),
     )

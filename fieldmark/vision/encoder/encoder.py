@@ -2,10 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from timm.models import FeatureHooks
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from fieldmark.data.base.errors import InputError, choose_from
 from fieldmark.vision.encoder.backbones import RANDOM_WEIGHTS, defaults, make_backbone
 from fieldmark.vision.encoder.localiser import Localiser
 from fieldmark.vision.encoder.outputs import PhotoFeatures
+from fieldmark.vision.encoder.patch_choice import distinct_on_subject
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.record import EncoderSpec
 
@@ -72,7 +74,7 @@ class Encoder(nn.Module):
     def pretrained(cls, recipe: Recipe, *, seed: int = 0) -> "Encoder":
         """Make a recipe's encoder as it is before training. The seed decides any layer with no weights to load."""
         settings, published = recipe.encoder, defaults(recipe.encoder.backbone)
-        reads_patches = {"patch", "side"} & set(recipe.head.streams)
+        reads_patches = {"patch", "side", "facts"} & set(recipe.head.streams)
         spec = EncoderSpec(
             settings.backbone,
             settings.image_size,
@@ -82,6 +84,7 @@ class Encoder(nn.Module):
             settings.localiser != "none",
             published.mean,
             published.std,
+            covers_subject=True,
         )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -120,31 +123,42 @@ class Encoder(nn.Module):
         """Encode (B, S, S, 3) bytes. Unless `whole` asks for them all, only the most telling patches are kept."""
         pixels = (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
         last = self.backbone.forward_features(pixels)
-        vectors, boxes = self.backbone.forward_head(last, pre_logits=True).float(), None  # (B, D)
         # Asked for by name, because torch.compile ignores hooks and would reuse another encoder's graph.
-        tapped = self.taps.get_output(pixels.device) if self.taps else {}
-        maps: Sequence[Tensor] = [tapped[name] for name in self.spec.patch_layers] or [last]
-        chosen = [self._choose(layer, vectors, 0 if whole else self.spec.patches_kept) for layer in maps]
-        if self.localiser:
-            attention, boxes = self.localiser(pixels)
-            vectors = attention * vectors  # T-CNN's Hadamard product.
-        return Encoded(vectors, tuple(patches for patches, _ in chosen), chosen[0][1], boxes)
+        encoded = self.read(last, self.taps.get_output(pixels.device) if self.taps else {}, whole=whole)
+        if not self.localiser:
+            return encoded
+        attention, boxes = self.localiser(pixels)
+        return encoded._replace(vectors=attention * encoded.vectors, boxes=boxes)  # T-CNN's Hadamard product.
 
-    def _choose(self, layer: Tensor, vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Give (B, K, P) patches of a layer's output, and their (B, K, 2) places."""
+    def read(self, last: Tensor, layers: Mapping[str, Tensor], *, whole: bool = False) -> Encoded:
+        """Take the vector from the backbone's last layer, and the patches from that or from the layers named."""
+        vectors = self.backbone.forward_head(last, pre_logits=True).float()  # (B, D)
+        maps: Sequence[Tensor] = [layers[name] for name in self.spec.patch_layers] or [last]
+        chosen = [self._choose(layer, last, vectors, 0 if whole else self.spec.patches_kept) for layer in maps]
+        return Encoded(vectors, tuple(patches for patches, _ in chosen), chosen[0][1])
+
+    def _grid(self, layer: Tensor) -> Tensor:
+        """Give a layer's output as (B, N, P) patches, row by row."""
         if layer.ndim == 3:
-            grid = layer[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
-        else:
-            channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
-            grid = (layer if channels_last else layer.permute(0, 2, 3, 1)).flatten(1, 2)
+            return layer[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+        channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
+        return (layer if channels_last else layer.permute(0, 2, 3, 1)).flatten(1, 2)
+
+    def _choose(self, layer: Tensor, last: Tensor, vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Give (B, K, P) patches of a layer's output, and their (B, K, 2) places."""
+        grid = self._grid(layer)
         cells, side = grid.shape[1], math.isqrt(grid.shape[1])
         if not count:
             return grid, grid_places(torch.arange(cells, device=grid.device), side).expand(grid.shape[0], -1, -1)
         grid = grid.float()
+        rated, covers = grid.detach(), self.spec.covers_subject
         if layer.ndim == 3 and grid.shape[2] == vectors.shape[1]:
             # In a transformer, the patches most like the class token are those on the subject.
-            interest = torch.cosine_similarity(grid, vectors[:, None], dim=-1)
+            interest = torch.cosine_similarity(rated, vectors.detach()[:, None], dim=-1)
         else:
-            interest = grid.norm(dim=-1)  # DFL-CNN's patch energy.
-        kept = interest.topk(min(count, cells)).indices  # (B, K)
+            # DFL-CNN's patch energy. Only the last layer's shows the subject: an earlier one's shows any texture.
+            energy = (self._grid(last).detach().float() if covers else rated).norm(dim=-1)
+            interest = energy.unflatten(1, (1, -1, math.isqrt(energy.shape[1])))
+            interest = F.interpolate(interest, (side, side), mode="bilinear").flatten(1)
+        kept = (distinct_on_subject(rated, interest) if covers else interest).topk(min(count, cells)).indices  # (B, K)
         return grid.gather(1, kept[..., None].expand(-1, -1, grid.shape[2])), grid_places(kept, side)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,11 @@ from fieldmark.data.photos.boxes import Box, from_size
 from fieldmark.data.photos.decoding import Photo, load_photo
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.explain.exemplars import BOX_SIDE, box_around
+from fieldmark.vision.explain.field_marks import FieldMarks, SeenFact
 from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.model import Model
 from fieldmark.vision.streams.class_space import class_spaces
+from fieldmark.vision.streams.stream import Responses
 
 MARKS_SHOWN = 3
 _WEAKEST_MARK = 0.3  # As a share of the strongest. Every filter peaks somewhere, if only on the background.
@@ -35,22 +37,6 @@ class Mark:
     exemplars: Sequence[np.ndarray]  # The training patches that the filter likes most, if the model keeps them.
 
 
-class SeenFact(NamedTuple):
-    """A fact that can be seen in a photo, and whether this photo shows it."""
-
-    fact: str
-    value: str
-    expected: bool  # Of the class.
-    found: bool
-    box: Box | None  # Where it was found.
-
-    def in_words(self) -> str:
-        outcome = "and seen here" if self.found else "but not found"
-        return f"{self.fact} {self.value}: " + (
-            f"expected, {outcome}" if self.expected else "seen here, but not expected"
-        )
-
-
 @dataclass(frozen=True)
 class Case:
     """The case for one class."""
@@ -60,7 +46,7 @@ class Case:
     photos: int
     shares: dict[str, float]  # Each stream's share of the lead over the average class. They sum to 1 in size.
     marks: list[Mark]
-    heat: np.ndarray | None  # On the backbone's grid: the filters' best response at each patch that they saw.
+    heat: np.ndarray | None  # On the backbone's grid: how far its filters lead its rival's at each patch.
     facts: dict[str, str]
     borrowed: dict[str, float]  # With no photos: the seen classes that its prototype is mostly made of.
     seen: list[SeenFact] = field(default_factory=list)  # The most telling first.
@@ -97,11 +83,14 @@ class Explanation:
 class Explainer:
     def __init__(self, model: Model) -> None:
         self.model, self.extractor = model, model.runtime.extractor()
+        self._field_marks = FieldMarks(model)
 
     def case(self, encoded: Encoded, scores: StreamScores, number: int, probability: float) -> Case:
         model, name = self.model, self.model.classes[number]
         photos, parts = model.photo_counts()[name], model.head.fusion.contributions(scores, number)
-        marks, heat = self._marks(encoded, number, parts)
+        leading = model.head.decide(scores)[0][0].topk(2).indices.tolist()
+        rival = next(other for other in leading if other != number)
+        marks, heat = self._marks(encoded, number, rival, parts)
         borrowed = {}
         if not scores.counts[number] and model.head.spec.classifier_classes:
             weights, classes = self._contributing_classes[number].topk(min(_CONTRIBUTORS_SHOWN, len(model.classes)))
@@ -109,11 +98,23 @@ class Explainer:
                 model.classes[c]: w for w, c in zip(weights.tolist(), classes.tolist(), strict=True) if w > 0.01
             }
         facts = dict(list(describe(model.embeddings.facts.get(name, [])).items())[:_FACTS_SHOWN])
-        return Case(name, probability, photos, _shares(parts), marks, heat, facts, borrowed)
+        return Case(
+            name,
+            probability,
+            photos,
+            _shares(parts),
+            marks,
+            heat,
+            facts,
+            borrowed,
+            self._field_marks.seen(encoded, number, rival),
+        )
 
     def differences(self, name: str, runner_up: str | None) -> list[Difference]:
-        facts = self.model.embeddings.facts
-        return differences(facts.get(name, []), facts.get(runner_up or "", []))
+        """Keep to the facts that can be seen, if training found any."""
+        visible = self._field_marks.listed()
+        own, other = (self.model.embeddings.facts.get(each or "", []) for each in (name, runner_up))
+        return differences([f for f in own if not visible or f.relation.removeprefix("has ") in visible], other)
 
     def subject(self, photo: Photo) -> Box | None:
         """Give the localiser's box, if it was trained on boxes."""
@@ -130,18 +131,25 @@ class Explainer:
         spaces = class_spaces(self.model.embeddings.spaces)
         return self.model.head.prototypes.contributing_classes([space.kernels for space in spaces.values()])
 
-    def _marks(self, encoded: Encoded, number: int, parts: Container[str]) -> tuple[list[Mark], np.ndarray | None]:
+    def _marks(
+        self, encoded: Encoded, number: int, rival: int, parts: Container[str]
+    ) -> tuple[list[Mark], np.ndarray | None]:
         """Ask only the streams that have a part in the class's score."""
         head, exemplars = self.model.head, self.model.exemplars
-        output = head.output_of(number)
         counted = [stream for stream in head.learned_streams if any(name in parts for name in stream.names)]
-        shown = None if output is None else next(filter(None, (s.responses(encoded, output) for s in counted)), None)
+
+        def responses(of: int) -> Responses | None:
+            output = head.output_of(of)
+            return None if output is None else next(filter(None, (s.responses(encoded, output) for s in counted)), None)
+
+        shown, against = responses(number), responses(rival)
         if shown is None:
             return [], None
         assert encoded.places is not None
         places, side = encoded.places[0].cpu(), self.model.encoder.grid_side
         heat, (columns, rows) = torch.zeros(side, side), (places * side).long().T
-        heat[rows, columns] = shown.values.amax(dim=1).clamp_min(0)
+        # Look-alikes' filters fire on the same parts, so only the lead over the rival tells their maps apart.
+        heat[rows, columns] = (shown.values.amax(dim=1) - (against.values.amax(dim=1).relu() if against else 0)).relu()
         peaks, patches = shown.values.max(dim=0)
         marks: list[Mark] = []
         for index in peaks.argsort(descending=True).tolist():

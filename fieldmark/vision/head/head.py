@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fieldmark.vision.encoder.encoder import Encoded
+from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
 from fieldmark.vision.features.store import FeatureStore
 from fieldmark.vision.head.blend import without_labels
@@ -23,7 +24,7 @@ from fieldmark.vision.streams.projection_stream import ProjectionStream
 from fieldmark.vision.streams.prototypes import Prototypes
 from fieldmark.vision.streams.stream import Stream, TrainingData
 
-STREAM_TYPES: list[Any] = [GlobalStream, FilterStream, ProjectionStream]
+STREAM_TYPES: list[Any] = [GlobalStream, FilterStream, ProjectionStream, FactStream]
 
 OneStream = TypeVar("OneStream", bound=Stream)
 

@@ -19,6 +19,7 @@ class EncoderRuntime:
     int8_graphs: dict[str, bytes] = field(default_factory=dict)  # By the name of their part in a model's folder.
     is_answering: bool = True  # Otherwise its features are to be fitted on.
     image_tower: bytes | None = None  # The image-text model's graph.
+    tuned_blocks: int = 0  # If only its last blocks are trained.
 
     def for_fitting(self) -> "EncoderRuntime":
         """Fitting takes batches of any size, and never merges patches, whose error would become part of a model."""

@@ -21,6 +21,12 @@ def proximity(projected: Tensor, class_vectors: Tensor) -> Tensor:
     return 1 - 3 * projected @ class_vectors.T + lengths
 
 
+def ranking_loss(pi: Tensor, labels: Tensor, rivals: Tensor, *, form: str) -> Tensor:
+    """Give a batch's mean loss among the classes that `rivals` masks. A photo of any other class counts as 0."""
+    in_play = rivals.expand_as(pi).scatter(1, labels[:, None], True)
+    return (margin_loss(pi.masked_fill(~in_play, torch.inf), labels, form=form) * rivals[labels]).mean()
+
+
 def margin_loss(pi: Tensor, labels: Tensor, *, form: str) -> Tensor:
     """Give each photo's loss, from (B, C) values of π in which a class that is no rival has infinity.
 

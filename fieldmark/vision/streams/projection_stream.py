@@ -10,7 +10,7 @@ from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.recipe import LossSettings
 from fieldmark.vision.record import HeadSpec
 from fieldmark.vision.streams.class_space import ClassSpace
-from fieldmark.vision.streams.margin_loss import margin_loss
+from fieldmark.vision.streams.margin_loss import ranking_loss
 from fieldmark.vision.streams.projection import Projection
 from fieldmark.vision.streams.stream import Stream, TrainingData
 from fieldmark.vision.streams.whitening import Scaling, Whitening, class_means
@@ -57,9 +57,7 @@ class ProjectionStream(Stream):
         losses = {}
         for ranking, (names, rivals) in self._ranked(pictured, settings).items():
             pi = -torch.stack([scores[name] for name in names]).sum(dim=0)  # (B, C)
-            in_play = rivals.expand_as(pi).scatter(1, labels[:, None], True)
-            each = margin_loss(pi.masked_fill(~in_play, torch.inf), labels, form=settings.margin_loss)
-            losses[ranking] = (each * rivals[labels]).mean()
+            losses[ranking] = ranking_loss(pi, labels, rivals, form=settings.margin_loss)
         return losses
 
     def can_learn(self, pictured: Tensor, settings: LossSettings) -> bool:

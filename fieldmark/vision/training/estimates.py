@@ -46,7 +46,7 @@ def estimate(
     anything = torch.ones(builder.classes, dtype=torch.bool)
     held_out = _by_photo([_judge(holdout, fused(holdout), anything, anything)]) if holdout else None
     unjudged = {name: SpaceReport(None, None) for name in builder.spaces}
-    if builder.recipe.fine_tune:  # Its encoder has learned every class that could be withheld.
+    if builder.new_to_encoder(pictured) is None:  # Its encoder has learned every class that could be withheld.
         return Estimates(held_out, spaces=unjudged)
     scored, unseen = [(fold, fused(fold)) for fold in folds], None
     image_text = None

@@ -1,8 +1,9 @@
 """Fine-tuning: the encoder and the head trained end to end on augmented photos."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from fieldmark.data.base.errors import InputError, for_caller
 from fieldmark.data.base.progress import log
+from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import LiveStore
 from fieldmark.vision.hardware import explaining_full_memory
@@ -46,19 +48,35 @@ def fine_tune(
     store, recipe = builder.store, builder.recipe
     assert isinstance(store, LiveStore)
     head = builder.started_head(photos, recipe.head.streams)
-    objective = Objective(head, recipe, store.extractor.encoder.requires_grad_(True))
-    if not objective.has_losses:
-        raise InputError(
-            "This recipe trains projections alone, and needs --embeddings that describe the photos' classes."
-        )
+    objective = learning_objective(head, recipe, store.extractor.encoder.requires_grad_(True))
     speed_up(objective)
     # A generator of its own, so that the order does not depend on how the head was started.
     loop = Loop(objective, photos, torch.Generator().manual_seed(builder.seed), run.processes)
+    validate = partial(_accuracy, head, store, held, loop) if len(held) else None
+    train_encoder(loop, _batches(loop, sources, photos, builder.seed), run, validate)
+    store.forget()
+    head.cpu().prototypes.fit(builder.data(photos), store.vectors[photos.rows])
+    holdout = score_holdout(builder, head.to(builder.device), photos, held) if len(held) else None
+    builder = replace(builder, tuned_on=photos)
+    folds = class_folds(builder, photos, held)
+    return Fit(head, loop.curves, calibrate(builder, head, photos, holdout, folds, log_prior))
+
+
+def learning_objective(head: Head, recipe: Recipe, encoder: Encoder) -> Objective:
+    objective = Objective(head, recipe, encoder)
+    if not objective.has_losses:
+        raise InputError("This recipe's streams all need --embeddings that describe the photos' classes.")
+    return objective
+
+
+def train_encoder(loop: Loop, batches: Iterator[Batch], run: Run, validate: Callable[[], float] | None = None) -> None:
+    """Run the loop with checkpoints. `validate` gives the top-1 by which the best epoch is chosen."""
+    recipe = loop.objective.recipe
     with closing(Checkpointer(run.folder, loop, run.identity)) as checkpointer:
         checkpointer.open(resume=run.resume)
         try:
             with torch.random.fork_rng(devices=[]), explaining_full_memory(memory_advice(recipe)):
-                _train(loop, _batches(loop, sources, photos, builder.seed), checkpointer, store, held)
+                _train(loop, batches, checkpointer, validate)
         except (InputError, KeyboardInterrupt) as error:
             kept = f" The last good checkpoint is in {run.folder}." if (run.folder / LAST).exists() else ""
             if isinstance(error, KeyboardInterrupt):
@@ -67,12 +85,7 @@ def fine_tune(
             raise InputError(f"{error}{kept}") from error
     if recipe.tuning.checkpoint == "best":
         checkpointer.return_to_best()
-    objective.requires_grad_(False).eval().zero_grad()
-    store.forget()
-    head.cpu().prototypes.fit(builder.data(photos), store.vectors[photos.rows])
-    holdout = score_holdout(builder, head.to(builder.device), photos, held) if len(held) else None
-    folds = class_folds(builder, photos, held)
-    return Fit(head, loop.curves, calibrate(builder, head, photos, holdout, folds, log_prior))
+    loop.objective.requires_grad_(False).eval().zero_grad()
 
 
 def speed_up(objective: Objective) -> None:
@@ -107,7 +120,7 @@ def _batches(loop: Loop, sources: Sequence[TrainingPhoto], photos: PhotoSet, see
 
 
 def _train(
-    loop: Loop, batches: Iterator[Batch], checkpointer: Checkpointer, store: LiveStore, validation: PhotoSet
+    loop: Loop, batches: Iterator[Batch], checkpointer: Checkpointer, validate: Callable[[], float] | None
 ) -> None:
     for losses in loop.run(batches, label="Training"):
         checkpointer.log_scalars({f"loss/{name}": loss for name, loss in losses.items()})
@@ -115,8 +128,8 @@ def _train(
         epoch, steps_into_it = divmod(loop.step, loop.per_epoch)
         if not steps_into_it:
             figures = [f"{name} {curve[epoch - 1]:.3f}" for name, curve in loop.curves.items()]
-            if len(validation):
-                accuracy = _accuracy(loop.objective.head, store, validation, loop)
+            if validate:
+                accuracy = validate()
                 checkpointer.keep_if_best(accuracy)
                 checkpointer.log_scalars({"validation/top1": accuracy})
                 figures.append(f"validation top-1 {accuracy:.1f}")

@@ -10,15 +10,21 @@ from fieldmark.data.base.errors import InputError
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.training.calibration import Fit, calibrate
 from fieldmark.vision.training.head_builder import HeadBuilder
-from fieldmark.vision.training.validation_folds import class_folds, fit_holdout_head
+from fieldmark.vision.training.validation_folds import class_folds, fit_holdout_head, judge_facts
 
 
 class EmptyPool(InputError):
     """With no labelled photos, a pool gave too little to train on."""
 
 
-def fit_head(builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor) -> Fit:
-    """Train on every photo. Calibration and the estimates come from other heads, fitted on only some."""
+def fit_head(
+    builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor, split: tuple[PhotoSet, PhotoSet] | None = None
+) -> Fit:
+    """Train on every photo. Calibration and the estimates come from other heads, fitted on only some.
+
+    Args:
+        split: the photos for those heads and the photos to hold out, if these have been chosen already.
+    """
     gain, helps = _try_pool(builder, photos)
     builder = builder if helps else replace(builder, pool=None)
     pooled = builder.pseudo_labelled(photos)
@@ -27,11 +33,12 @@ def fit_head(builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor) -> Fit:
     head, curves = builder.trained_head(photos + pooled, builder.recipe.head.streams, label="Training")
     holdout, folds = None, []
     if len(photos):
-        kept, held = photos.hold_out(builder.recipe.calibration.held_out, builder.generator)
+        kept, held = split or photos.hold_out(builder.recipe.calibration.held_out, builder.generator)
         holdout = fit_holdout_head(builder, kept, held) if len(held) else None
         found = pooled.counts(builder.classes)[photos.counts(builder.classes) == 0] > 0
         folds = class_folds(builder, kept, held, in_pool=int(found.sum()) / max(1, len(found)))
     estimates = calibrate(builder, head, photos + pooled, holdout, folds, log_prior)
+    judge_facts(builder, head, folds)
     return Fit(head, curves, estimates, pooled, gain)
 
 

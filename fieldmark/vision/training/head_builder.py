@@ -1,13 +1,14 @@
 """Making a head: every stream is started in closed form, and then trained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from fieldmark.data.classes.embeddings import NAME_SPACE
 from fieldmark.vision.encoder.encoder import Encoded
+from fieldmark.vision.facts.fact_space import FactSpace
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore, ScratchStore
 from fieldmark.vision.head.head import Head
@@ -21,6 +22,7 @@ from fieldmark.vision.training.pseudo_labels import pseudo_labelled
 
 # The closed-form start has seen every photo, and each step costs as much as there are classes.
 _PHOTOS_IN_AN_EPOCH = 30_000
+FEWEST_TO_WITHHOLD_ONE = 3
 _RATE_OF_STRANGERS = 0.04  # Whatever `unknown_rate` is, a pool's junk must not be learned.
 
 
@@ -36,12 +38,18 @@ class HeadBuilder:
     device: torch.device
     pool: Tensor | None = None  # The store's rows of unlabelled photos.
     reads_image_text: bool = True  # Otherwise the store's image-text vectors only help to label those.
+    tuned_on: PhotoSet = field(default_factory=PhotoSet.empty)  # The encoder has learned these, so they are no test.
 
     def __post_init__(self) -> None:
         self.generator = torch.Generator().manual_seed(self.seed)
         self.described = torch.zeros(self.classes, dtype=torch.bool)
         for space in self.spaces.values():
             self.described |= space.covered
+
+    def new_to_encoder(self, pictured: Tensor) -> Tensor | None:
+        """Mask those of the classes that can stand in for one that the encoder has not learned, if enough can."""
+        new = pictured & (self.tuned_on.counts(self.classes) == 0)
+        return new if new.sum() >= FEWEST_TO_WITHHOLD_ONE or not len(self.tuned_on) else None
 
     def data(self, photos: PhotoSet) -> TrainingData:
         return TrainingData(
@@ -73,6 +81,7 @@ class HeadBuilder:
             spaces={name: space.directions.shape[1] for name, space in self.spaces.items()},
             plain=settings.layers == "plain",
             pooling=settings.pooling,
+            facts=len(FactSpace(self.spaces).telling_columns()) if "facts" in streams else 0,
             bounded=settings.projection_length == "unit",
             image_text_width=width,
             rivals=rivals,

@@ -1,0 +1,1 @@
+"""Filters for the facts of the knowledge, and which facts a photo can show."""
