@@ -3,15 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fieldmark.data.classes.fact_text import Difference, describe
+from fieldmark.data.classes.fact_text import Difference, describe, differences
 from fieldmark.data.photos.boxes import Box, from_size
 from fieldmark.data.photos.decoding import Photo, load_photo
 from fieldmark.vision.encoder.encoder import Encoded
@@ -35,6 +35,22 @@ class Mark:
     exemplars: Sequence[np.ndarray]  # The training patches that the filter likes most, if the model keeps them.
 
 
+class SeenFact(NamedTuple):
+    """A fact that can be seen in a photo, and whether this photo shows it."""
+
+    fact: str
+    value: str
+    expected: bool  # Of the class.
+    found: bool
+    box: Box | None  # Where it was found.
+
+    def in_words(self) -> str:
+        outcome = "and seen here" if self.found else "but not found"
+        return f"{self.fact} {self.value}: " + (
+            f"expected, {outcome}" if self.expected else "seen here, but not expected"
+        )
+
+
 @dataclass(frozen=True)
 class Case:
     """The case for one class."""
@@ -47,6 +63,7 @@ class Case:
     heat: np.ndarray | None  # On the backbone's grid: the filters' best response at each patch that they saw.
     facts: dict[str, str]
     borrowed: dict[str, float]  # With no photos: the seen classes that its prototype is mostly made of.
+    seen: list[SeenFact] = field(default_factory=list)  # The most telling first.
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,7 @@ class Explanation:
                 "marks": [{"box": mark.box, "response": mark.response} for mark in case.marks],
                 "facts": case.facts,
                 "borrowed": case.borrowed,
+                "seen": [each._asdict() for each in case.seen],
             }
             for case in self.cases
         ]
@@ -92,6 +110,10 @@ class Explainer:
             }
         facts = dict(list(describe(model.embeddings.facts.get(name, [])).items())[:_FACTS_SHOWN])
         return Case(name, probability, photos, _shares(parts), marks, heat, facts, borrowed)
+
+    def differences(self, name: str, runner_up: str | None) -> list[Difference]:
+        facts = self.model.embeddings.facts
+        return differences(facts.get(name, []), facts.get(runner_up or "", []))
 
     def subject(self, photo: Photo) -> Box | None:
         """Give the localiser's box, if it was trained on boxes."""
