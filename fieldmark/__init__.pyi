@@ -17,6 +17,8 @@ from .pipelines.export import export as export
 from .pipelines.filters import filters as filters
 from .pipelines.neighbours import Neighbour as Neighbour
 from .pipelines.neighbours import neighbours as neighbours
+from .pipelines.observer.questions import Question as Question
+from .pipelines.observer.verdict import Verdict as Verdict
 from .pipelines.pick import pick as pick
 from .pipelines.query import query as query
 from .pipelines.shared.classifier import Classifier as Classifier

@@ -11,6 +11,10 @@ _RANK_NAMES = {"phylum", "class", "order", "family", "subfamily", "tribe", "genu
 # These name a rank wherever they stand in a header, as in `MSW05_Order` and `Coarse Class Name`.
 _RANK_WORDS = re.compile(r"\b(phylum|order|(sub)?family|genus|coarse|parent|super(class|category))\d*\b")
 _FOLDER_RANK = "level"
+_OTHER_RANK_NAMES = re.compile(
+    r"kingdom|(sub|super|infra)(class|order|family|genus)|clade|brand|(breed |species |taxon(omic)? )?(group|category)"
+    r"|ordnung|familie|gattung|ordre|famille|genre|orden|familia|g[eé]nero"
+)
 
 Ranks = dict[str, dict[str, str]]  # Each class's group, by rank.
 
@@ -18,6 +22,14 @@ Ranks = dict[str, dict[str, str]]  # Each class's group, by rank.
 def folder_rank(depth: int) -> str:
     """Name the rank of the folders at a depth, counted from 1."""
     return f"{_FOLDER_RANK}{depth}"
+
+
+def is_rank(relation: str) -> bool:
+    """Tell by its name a relation that classifies, such as `family`, from one that describes."""
+    name = relation.rstrip(digits).strip()
+    return name in (*_RANK_NAMES, _FOLDER_RANK) or bool(
+        _RANK_WORDS.search(relation) or _OTHER_RANK_NAMES.fullmatch(name)
+    )
 
 
 def groupings(embeddings: Embeddings) -> dict[str, dict[str, str]]:
@@ -46,8 +58,6 @@ def hierarchy(embeddings: Embeddings) -> dict[str, dict[str, str]]:
     ranks = {
         rank: of
         for rank, of in useful.items()
-        if rank.rstrip(digits) in (*_RANK_NAMES, _FOLDER_RANK)
-        or _RANK_WORDS.search(rank)
-        or any(lies_within(of, other) or lies_within(other, of) for other in useful.values())
+        if is_rank(rank) or any(lies_within(of, other) or lies_within(other, of) for other in useful.values())
     }
     return dict(sorted(ranks.items(), key=lambda item: len(set(item[1].values()))))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,9 +18,12 @@ from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.facts import value_key
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
-from fieldmark.data.classes.ranks import groupings
+from fieldmark.data.classes.ranks import Ranks, groupings, is_rank
 from fieldmark.data.model_folder import INT8_HEAD, Manifest
 from fieldmark.data.photos.decoding import Photo
+from fieldmark.pipelines.observer.guide import Given, Guide
+from fieldmark.pipelines.observer.questions import Questions
+from fieldmark.pipelines.observer.verdict import Level
 from fieldmark.pipelines.shared.photo_inputs import Photos, named_photos
 from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
@@ -67,6 +71,8 @@ class Classifier:
         self.classes = first.classes
         self.photo_counts = dict(zip(self.classes, first.photo_counts, strict=True))
         self.embeddings = Embeddings.load(self._members[0].manifest.file("embeddings"))
+        self.guide = Guide(self.classes, self.embeddings.facts)
+        self._questions = Questions(self.guide)
         self._log_prior = np.array(first.log_prior)
         rules = {member.record.training.recipe.data.crop_to_box for member in self._members}
         self.crop_to_box = next(rule for rule in ("yes", "auto", "no") if rule in rules)
@@ -114,6 +120,7 @@ class Classifier:
         among: ClassList | None = None,
         rank: str | None = None,
         prior: PathLike | None = None,
+        given: Given | None = None,
         names: PathLike | None = None,
     ) -> list[Answer]:
         """Name the class of each photo, in order. Photos are paths, folders, tables, PIL images or arrays.
@@ -122,8 +129,9 @@ class Classifier:
             among: the only classes that can be right.
             rank: a fact, such as `family`, by which to sum the classes' probabilities.
             prior: how common each class is, if not as in training: `uniform`, `train` or a table.
+            given: what the observer knows, as `{"month": "June"}` or `["month=June"]`.
         """
-        return list(self.stream(photos, top=top, among=among, rank=rank, prior=prior, names=names))
+        return list(self.stream(photos, top=top, among=among, rank=rank, prior=prior, given=given, names=names))
 
     def stream(
         self,
@@ -133,10 +141,11 @@ class Classifier:
         among: ClassList | None = None,
         rank: str | None = None,
         prior: PathLike | None = None,
+        given: Given | None = None,
         names: PathLike | None = None,
     ) -> Iterator[Answer]:
         """Do as `query` does, but yield each answer as it is ready."""
-        options = self.options(top=top, among=among, rank=rank, prior=prior, names=names)
+        options = self.options(top=top, among=among, rank=rank, prior=prior, given=given, names=names)
         for_names, for_pixels = tee(named_photos(photos, self.crop_to_box))
         found = zip(for_names, self.scores(photo.shown for photo in for_pixels), strict=True)
         return (options.answer(photo.name, scores, photo.box) for photo, scores in found)
@@ -156,6 +165,7 @@ class Classifier:
         among: ClassList | None = None,
         rank: str | None = None,
         prior: PathLike | None = None,
+        given: Given | None = None,
         names: PathLike | None = None,
     ) -> QueryOptions:
         if top < 1:
@@ -173,13 +183,30 @@ class Classifier:
             if not allowed:
                 raise InputError("among: lists no classes. Name at least one.")
         shift = self._log_prior * 0 if prior is None else log_prior(prior, self.photo_counts, matcher) - self._log_prior
-        return QueryOptions(np.array([name in allowed for name in self.classes]), shift, *self.grouping(rank), top)
+        mask, (groups, members) = np.array([name in allowed for name in self.classes]), self.grouping(rank)
+        levels = self._levels(rank)
+        return QueryOptions(mask, shift, groups, members, top, levels, self._questions, self.guide.statements(given))
+
+    @cached_property
+    def _groupings(self) -> Ranks:
+        return groupings(self.embeddings)
+
+    def _levels(self, rank: str | None) -> list[Level]:
+        """List what an answer may name: the classes or their groups at `rank`, and then each wider rank."""
+        first = Level("class" if rank is None else value_key(rank), *self.grouping(rank))
+        wider = []
+        for name, group_of in self._groupings.items():
+            numbers = {group: number for number, group in enumerate(dict.fromkeys(group_of.values()))}
+            if is_rank(name) and len(numbers) < len(first.names):
+                members = [numbers.get(group_of.get(each, ""), len(numbers)) for each in self.classes]
+                wider.append(Level(name, list(numbers), np.array(members)))
+        return [first, *sorted(wider, key=lambda level: -len(level.names))]
 
     def grouping(self, rank: str | None) -> tuple[list[str], np.ndarray]:
         """Give the groups at a rank, and each class's group. A class that has none stands for itself."""
         group_of: dict[str, str] = {}
         if rank is not None:
-            ranks = groupings(self.embeddings)
+            ranks = self._groupings
             if value_key(rank) not in ranks:
                 raise InputError(f"--rank: no fact '{rank}' groups this model's classes. {choose_from(rank, ranks)}")
             group_of = ranks[value_key(rank)]

@@ -1,5 +1,6 @@
 """What a caller asks of a model's scores, and the answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.photos.boxes import Box
+from fieldmark.pipelines.observer.guide import Statement
+from fieldmark.pipelines.observer.questions import Question, Questions
+from fieldmark.pipelines.observer.verdict import Level, Verdict, narrowest_sure
 from fieldmark.vision.encoder.outputs import Scores
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
@@ -16,13 +20,15 @@ Prediction = TypedDict("Prediction", {"class": str, "probability": float})
 
 
 class Answer(TypedDict):
-    """One photo's result: `error`, or else `predictions`, `unknown` and `familiarity`."""
+    """One photo's result: `error`, or else `predictions`, `unknown`, `familiarity`, `answer` and `ask`."""
 
     image: str
     box: NotRequired[list[float]]  # Left, top, right and bottom, for a row of a table that has one.
     predictions: NotRequired[list[Prediction]]
     unknown: NotRequired[bool]
     familiarity: NotRequired[float]
+    answer: NotRequired[Verdict | None]  # The leading class if it is sure, else the narrowest group that is.
+    ask: NotRequired[list[Question]]  # The facts that would best settle a doubtful photo.
     error: NotRequired[str]
 
 
@@ -35,26 +41,35 @@ class QueryOptions:
     groups: list[str]  # The possible answers: the classes, or their groups at a rank.
     members: np.ndarray  # (C,), each class's group.
     top: int
+    levels: Sequence[Level]  # What `answer` may name, the narrowest first.
+    questions: Questions
+    given: Sequence[Statement] = ()
 
     def judge(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         """Give the probabilities, which are 0 for the classes left out, and whether the photo is unknown."""
         logs = scores.log_probabilities.astype(np.float64) + self.shift
         is_excluded = _softmax(logs)[..., self.allowed].sum(axis=-1) < LEAST_SHARE_AMONG
+        logs = logs + sum(each.log_weights for each in self.given if each.log_weights is not None)
         return _softmax(np.where(self.allowed, logs, -np.inf)), is_excluded | (scores.familiarity < 0)
 
     def answer(self, name: str, scores: Scores | InputError, box: Box | None = None) -> Answer:
-        given: Answer = {"image": name} if box is None else {"image": name, "box": list(box)}
+        photo: Answer = {"image": name} if box is None else {"image": name, "box": list(box)}
         if isinstance(scores, InputError):
-            return {**given, "error": str(scores)}
+            return {**photo, "error": str(scores)}
         probabilities, unknown = self.judge(scores)
         totals = np.bincount(self.members, probabilities)
         possible = np.flatnonzero(np.bincount(self.members, self.allowed))
         best = possible[np.argsort(-totals[possible], kind="stable")[: self.top]].tolist()
+        verdict = None if unknown else narrowest_sure(self.levels, probabilities)
+        is_doubtful = not unknown and (verdict is None or verdict["rank"] != self.levels[0].rank)
+        settled = {statement.fact for statement in self.given}
         return {
-            **given,
+            **photo,
             "predictions": [{"class": self.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
             "unknown": bool(unknown),
             "familiarity": round(float(scores.familiarity), 4),
+            "answer": verdict,
+            "ask": self.questions.best(probabilities, self.members, settled) if is_doubtful else [],
         }
 
 

@@ -1,0 +1,140 @@
+"""Sizes that an observer states, against those of the classes."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fieldmark.data.base.errors import InputError
+from fieldmark.data.classes.facts import Fact
+from fieldmark.data.tables.quantities import Quantity, convert, read_quantity
+from fieldmark.pipelines.observer.traits import Stated
+
+# One standard deviation, as a share of the size: a class's members vary, and an observer only estimates.
+SLACK = 0.1
+_STEP = re.compile(r"(over|under|about) (-?\d[\d.]*(?:e[-+]?\d+)?) ?(.*)")
+_BOUND = re.compile(r"(?:(under|below|less than|up to|at most|[<≤]=?)|(over|above|more than|at least|[>≥]=?)) ?(.+)")
+_TOLERANCE = re.compile(r"(.+?) ?(?:±|\+/?-) ?(.+)")
+_ROUGHLY = re.compile(r"^(?:around|roughly|approx\w*\.?|between) ")
+_BANDS = 6
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    unit: str
+    lows: np.ndarray  # (C,), NaN where it is unknown.
+    highs: np.ndarray
+    bare_unit: str = ""  # Of a stated number that has none, if not the knowledge's.
+
+    @staticmethod
+    def fits(stated: Stated) -> bool:
+        if not all(fact.graded for _, fact in stated):
+            return False
+        steps = [_STEP.fullmatch(value) for value in {fact.value for _, fact in stated}]
+        return all(steps) and (all(fact.as_written for _, fact in stated) or all(s and s[1] == "about" for s in steps))
+
+    @classmethod
+    def of(cls, name: str, stated: Stated, classes: int) -> "Measurement":
+        by_class = defaultdict(list)
+        for row, fact in stated:
+            by_class[row].append(fact)
+        unit, ranges = _step(stated[0][1].value)[2], np.full((classes, 2), math.nan)
+        read: dict[str, tuple[float, float]] = {}
+        for row, facts in by_class.items():
+            written = facts[0].as_written
+            ranges[row] = read[written] = (written and read.get(written)) or _range(facts, unit)
+        return cls(name, unit, *ranges.T)
+
+    def up_to(self, name: str, most: "Measurement") -> "Measurement":
+        """Join `min height` with `max height`."""
+        return Measurement(name, self.unit, np.fmin(self.lows, most.lows), np.fmax(self.highs, most.highs))
+
+    def read_in(self, unit: str) -> "Measurement":
+        return replace(self, bare_unit=unit)
+
+    @cached_property
+    def choices(self) -> list[str]:
+        middles = (self.lows + self.highs)[~np.isnan(self.lows)] / 2
+        cuts = np.quantile(middles, np.arange(1, _BANDS) / _BANDS)
+        digits = 2 if np.ptp(middles) > np.abs(middles).max() / 4 else 4
+        edges = [f"{edge:.12g}" for edge in sorted({float(f"{cut:.{digits}g}") for cut in cuts})]
+        bands = [f"under {edges[0]}", *(f"{a} to {b}" for a, b in pairwise(edges)), f"over {edges[-1]}"]
+        return [f"{band} {self.unit}".strip() for band in bands]
+
+    def agreement(self, text: str) -> np.ndarray:
+        """Give 1 where a class's range meets the stated one, and fall off as a Gaussian of the gap between them."""
+        low, high = self._stated(_ROUGHLY.sub("", text.casefold()).replace(" and ", " to "))
+        gaps = np.maximum(np.maximum(low - self.highs, self.lows - high), 0)
+        # A tenth of a year or of a latitude would mean nothing, so the slack is also held to the classes' spread.
+        spread = np.nanmax(self.highs) - np.nanmin(self.lows)
+        sizes = np.minimum(np.abs(self.lows + self.highs) / 2, spread or math.inf)
+        return np.exp(-0.5 * np.minimum(gaps / np.maximum(SLACK * sizes, 1e-12), 40) ** 2)
+
+    def _stated(self, text: str) -> tuple[float, float]:
+        if bound := _BOUND.fullmatch(text):
+            low, high = self._in_own_unit(self._quantity(bound[3]))
+            return (-math.inf, high) if bound[1] else (low, math.inf)
+        if not (parts := _TOLERANCE.fullmatch(text)):
+            return self._in_own_unit(self._quantity(text))
+        size, margin = self._quantity(parts[1]), self._quantity(parts[2])
+        if margin.unit == "%" and self.unit != "%":
+            low, high = self._in_own_unit(size)
+            return low - abs(low * margin.high) / 100, high + abs(high * margin.high) / 100
+        low, high = self._in_own_unit(size._replace(unit=size.unit or margin.unit))
+        reach = abs(self._in_own_unit(margin._replace(unit=margin.unit or size.unit))[1])
+        return low - reach, high + reach
+
+    def _quantity(self, text: str) -> Quantity:
+        if (quantity := read_quantity(text, decimal=".")) is None:
+            unit = f" {self.unit}".rstrip()
+            raise InputError(f"'{text}' is not a size. Write it as 25{unit}, 20-30{unit}, 25±3{unit} or over 20{unit}.")
+        return quantity
+
+    def _in_own_unit(self, quantity: Quantity) -> tuple[float, float]:
+        unit = quantity.unit or self.bare_unit or self.unit
+        try:
+            return convert(quantity.low, unit, self.unit), convert(quantity.high, unit, self.unit)
+        except ValueError:
+            if self.unit:
+                raise InputError(f"{self.name} is in {self.unit}, to which '{unit}' does not convert.") from None
+            raise InputError(
+                f"the knowledge gives {self.name} with no unit, from {np.nanmin(self.lows):g} to "
+                f"{np.nanmax(self.highs):g}. Write a bare number on that scale."
+            ) from None
+
+
+def _step(value: str) -> tuple[str, float, str]:
+    found = _STEP.fullmatch(value)
+    assert found
+    return found[1], float(found[2]), found[3]
+
+
+def _range(facts: Sequence[Fact], unit: str) -> tuple[float, float]:
+    """Read a class's size as its source wrote it. Its steps tell `1,200` from `1.200`, and stand in for the rest."""
+    parts, readings = re.split(" or | to ", facts[0].as_written), set()
+    for decimal in ".,":
+        amounts = [read_quantity(part, decimal=decimal) for part in parts]
+        last = amounts[-1].unit if amounts[-1] else ""
+        try:
+            ends = [convert(end, a.unit or last or unit, unit) for a in amounts if a for end in (a.low, a.high)]
+            readings.add((min(ends), max(ends)))
+        except ValueError:
+            continue
+    if len(readings) == 1:
+        return readings.pop()
+    middle = _from_steps(facts)
+    return min(readings, key=lambda ends: abs(sum(ends) / 2 - middle), default=(middle, middle))
+
+
+def _from_steps(facts: Sequence[Fact]) -> float:
+    steps = [(*_step(fact.value)[:2], fact.strength) for fact in facts]
+    if steps[0][0] == "about":
+        return sum(knot * share for _, knot, share in steps)
+    knots = sorted({knot for _, knot, _ in steps})
+    return float(np.interp(sum(share for side, _, share in steps if side == "over"), range(len(knots)), knots))
