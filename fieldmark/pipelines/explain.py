@@ -1,23 +1,27 @@
 """`explain`: why a model names a photo as it does."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike, check_output, replacing
 from fieldmark.data.classes.class_lists import ClassList
-from fieldmark.data.classes.fact_text import differences
-from fieldmark.data.photos.boxes import in_box
+from fieldmark.data.classes.readable import readable_names
+from fieldmark.data.photos.boxes import Box, in_box
 from fieldmark.data.photos.decoding import Photo, load_picture
+from fieldmark.pipelines.observer.guide import Given
 from fieldmark.pipelines.shared.classifier import Classifier, load
 from fieldmark.pipelines.shared.query_options import QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
-from fieldmark.report.explanation_page import explanation_page
+from fieldmark.report.explanation_page import PAGE_PIXELS, ExplanationPage
+from fieldmark.report.headline import Choice, Headline, headline
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoded
-from fieldmark.vision.encoder.outputs import Scores
+from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores
 from fieldmark.vision.explain.explanation import Explainer, Explanation
 from fieldmark.vision.hardware import explaining_full_memory
 
@@ -33,6 +37,7 @@ def explain(
     top: int = 2,
     among: ClassList | None = None,
     prior: PathLike | None = None,
+    given: Given | None = None,
     names: PathLike | None = None,
     device: str | None = None,
     settings: QuerySettings | None = None,
@@ -41,21 +46,27 @@ def explain(
 
     Args:
         box: the subject's left, top, right and bottom, as a table would give them to `query`.
+        given: what the observer knows, as for `query`.
     """
     path = None if out is None else check_output(out, ".png", ".html", inputs=[photo])
     classifier = load(model, device=device, settings=settings)
     name = photo if isinstance(photo, str | os.PathLike) else "The photo"
     photo = in_box(photo, box, classifier.crop_to_box)
+    is_page = path is not None and path.suffix.lower() == ".html"
     try:
-        picture = load_picture(photo, longest=PICTURE_PIXELS)
+        picture = load_picture(photo, longest=PAGE_PIXELS if is_page else PICTURE_PIXELS)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    options = classifier.options(top=top, among=among, prior=prior, names=names)
-    explanation = explain_photo(classifier, Explainer(classifier.models[0]), photo, options)
+    options = classifier.options(top=top, among=among, prior=prior, given=given, names=names)
+    explainer = Explainer(classifier.models[0])
+    encoded = encode_photo(classifier, explainer, photo)
+    explanation = explain_encoded(explainer, encoded, options)
     if path:
         with replacing(path) as file:
-            if path.suffix.lower() == ".html":
-                file.write(explanation_page(explanation, picture).encode(errors="replace"))
+            if is_page:
+                titles = readable_names(classifier.classes)
+                page = ExplanationPage(explanation, headline_of(encoded.scores, options, titles), titles, picture)
+                file.write(page.whole().encode(errors="replace"))
             else:
                 from fieldmark.report.explanation_picture import explanation_png  # matplotlib is slow to import.
 
@@ -63,24 +74,48 @@ def explain(
     return explanation
 
 
+class EncodedPhoto(NamedTuple):
+    """All that depends on the photo alone, so that it can be explained again under other options."""
+
+    features: PhotoFeatures
+    scores: Scores
+    subject: Box | None
+
+
 @explaining_full_memory()
-def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, options: QueryOptions) -> Explanation:
-    """An ensemble gives the classes and their probabilities, and the explainer's model all the rest."""
-    if options.top > MOST_CLASSES:
-        raise InputError(f"--top {options.top}: an explanation has room for {MOST_CLASSES} classes at most.")
-    model = explainer.model
+def encode_photo(classifier: Classifier, explainer: Explainer, photo: Photo) -> EncodedPhoto:
+    """An ensemble gives the scores, and the explainer's model all the rest."""
     (features,) = explainer.extractor.features([photo])
     if isinstance(features, InputError):
         raise features
-    encoded = Encoded.of(features, model.encoder.device)
-    batch, streams = model.score(encoded)
-    scores = Scores(*(part[0] for part in batch))
     if len(classifier.models) > 1:
         (scores,) = (found for found in classifier.scores([photo]) if isinstance(found, Scores))
-    probabilities, unknown = options.judge(scores)
+    else:
+        batch, _ = explainer.model.score(Encoded.of(features, explainer.model.encoder.device))
+        scores = Scores(*(part[0] for part in batch))
+    return EncodedPhoto(features, scores, explainer.subject(photo))
+
+
+@explaining_full_memory()
+def explain_encoded(explainer: Explainer, photo: EncodedPhoto, options: QueryOptions) -> Explanation:
+    if options.top > MOST_CLASSES:
+        raise InputError(f"--top {options.top}: an explanation has room for {MOST_CLASSES} classes at most.")
+    model = explainer.model
+    encoded = Encoded.of(photo.features, model.encoder.device)
+    _, streams = model.score(encoded)
+    probabilities, unknown = options.judge(photo.scores)
     order = [n for n in np.argsort(-probabilities, kind="stable").tolist() if options.allowed[n]]
     cases = [explainer.case(encoded, streams, n, float(probabilities[n])) for n in order[: options.top]]
     runner_up = model.classes[order[1]] if len(order) > 1 else None
-    facts = model.embeddings.facts
-    separating = differences(facts.get(cases[0].name, []), facts.get(runner_up or "", []))
-    return Explanation(cases, bool(unknown), runner_up, separating, explainer.subject(photo))
+    return Explanation(cases, bool(unknown), runner_up, explainer.differences(cases[0].name, runner_up), photo.subject)
+
+
+def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, options: QueryOptions) -> Explanation:
+    return explain_encoded(explainer, encode_photo(classifier, explainer, photo), options)
+
+
+def headline_of(scores: Scores, options: QueryOptions, names: Mapping[str, str], *, verb: str = "listed") -> Headline:
+    """Word the answer. `names` has each class's readable name, and `verb` says how any were picked out."""
+    unrestricted, _ = replace(options, allowed=np.ones_like(options.allowed)).judge(scores)
+    choice = Choice(names, int(options.allowed.sum()), float(unrestricted[options.allowed].max()), verb)
+    return headline(replace(options, top=2).answer("", scores), choice)

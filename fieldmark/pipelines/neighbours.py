@@ -1,14 +1,17 @@
 """`neighbours`: the classes nearest to one, in each space."""
 
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import PathLike
-from fieldmark.data.classes.embeddings import Embeddings
+from fieldmark.data.classes.embeddings import Embeddings, unit_rows
 from fieldmark.data.classes.names import Names
 from fieldmark.data.model_folder import load_embeddings
+
+if TYPE_CHECKING:
+    from fieldmark.vision.model import Model
 
 Neighbour = TypedDict("Neighbour", {"class": str, "similarity": float})
 
@@ -49,3 +52,12 @@ def nearest_classes(
                 {"class": embeddings.classes[row], "similarity": round(float(cosines[row]), 4)} for row in rows[:top]
             ]
     return found
+
+
+def look_alikes(model: "Model", own: int, *, top: int = 5) -> list[str]:
+    """List the classes whose photos a model expects to be most like one class's. With no photos, go by its spaces."""
+    views = [model.head.prototypes.prototypes.cpu().numpy()]
+    if not model.head.spec.classifier_classes and model.embeddings.spaces:
+        views = [space.directions() for space in model.embeddings.spaces.values()]
+    likeness = sum(directions @ directions[own] for directions in map(unit_rows, views))
+    return [model.classes[row] for row in np.argsort(-np.asarray(likeness), kind="stable") if row != own][:top]

@@ -1,45 +1,38 @@
-"""The charts of an evaluation report, as PNG."""
+"""The points of a report's charts. Its template draws them, so that they follow the page's theme and width."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from fieldmark.report.canvas import ACCENT, MUTED, drawing, to_png
 from fieldmark.vision.metrics import confidence_bins
 
 
-def training_curves(curves: Mapping[str, Sequence[float]]) -> bytes:
-    is_projection = {name: name.startswith("projection:") for name in curves}
-    with drawing(9.6, 3.3) as figure:
-        kinds = sorted(set(is_projection.values()))
-        for axes, kind in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
-            for name, losses in curves.items():
-                if is_projection[name] == kind:
-                    axes.plot(range(1, len(losses) + 1), losses, marker=".", label=name.removeprefix("projection:"))
-            axes.set(xlabel="Epoch", ylabel="Projections' margin loss" if kind else "Classifiers' cross-entropy")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-        return to_png(figure)
+class Curve(NamedTuple):
+    losses: Sequence[float]
+    points: list[tuple[float, float]]  # From 0 to 1: across the epochs, and from no loss up to its highest.
 
 
-def accuracy_by_photos(bands: Sequence[Mapping[str, Any]]) -> bytes:
-    with drawing(4.8, 3.6) as figure:
-        axes = figure.subplots()
-        labels = [f"{band['training_photos']}\n({band['classes']})" for band in bands]
-        axes.bar_label(axes.bar(labels, [band["mean_per_class"] for band in bands], 0.6, color=ACCENT), fmt="%.1f")
-        axes.set(xlabel="Training photos (classes)", ylabel="Mean per-class accuracy, %", ylim=(0, 108))
-        axes.set_xlim(len(bands) / 2 - 0.5 - max(3, len(bands)) / 2, len(bands) / 2 - 0.5 + max(3, len(bands)) / 2)
-        return to_png(figure)
+class Bin(NamedTuple):
+    """Photos of about one confidence."""
+
+    confidence: float
+    accuracy: float
+    photos: int
 
 
-def reliability(confidence: np.ndarray, right: np.ndarray) -> bytes:
+def training_curves(curves: Mapping[str, Sequence[float]]) -> dict[str, Curve]:
+    """Give each stream a scale of its own, since their losses are of different kinds."""
+    drawn = {}
+    for name, losses in curves.items():
+        heights = np.nan_to_num(losses, posinf=0)
+        if heights.size:
+            across, up = np.linspace(0, 1, heights.size), heights / max(heights.max(), 1e-12)
+            drawn[name] = Curve(losses, list(zip(across.tolist(), up.tolist(), strict=True)))
+    return drawn
+
+
+def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:
     _, bins, sizes = np.unique(confidence_bins(confidence), return_inverse=True, return_counts=True)
-    claimed, found = (100 * np.bincount(bins, values) / sizes for values in (confidence, right))
-    with drawing(4.8, 3.6) as figure:
-        axes = figure.subplots()
-        axes.plot([0, 100], [0, 100], color=MUTED, lw=1, ls="--")
-        axes.scatter(claimed, found, s=12 + 250 * sizes / sizes.max(), color=ACCENT, alpha=0.8, clip_on=False)
-        axes.set(xlabel="Confidence, %", ylabel="Accuracy, %", xlim=(0, 104), ylim=(0, 106))
-        return to_png(figure)
+    claimed, found = (np.bincount(bins, values) / sizes for values in (confidence, right))
+    return list(map(Bin, claimed.tolist(), found.tolist(), sizes.tolist()))

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from fieldmark.data.base.files import replacing
+from fieldmark.data.classes.readable import readable_names
 from fieldmark.data.photos.boxes import Region
 from fieldmark.data.photos.decoding import load_picture
 from fieldmark.report import charts
-from fieldmark.report.class_maps import class_maps
+from fieldmark.report.class_maps import SIDE, class_maps
 from fieldmark.report.pages import render
 from fieldmark.vision.model import Model
 
-_THUMBNAIL_PIXELS = 200
+_THUMBNAIL_PIXELS = 280
 _SUSPECTS_SHOWN = 12
 _SURE = 0.9
 
@@ -55,17 +56,18 @@ def write_report(out: Path, figures: Mapping[str, Any], outcomes: Outcomes, mode
             "genuine": surest(right & (labels == other), 2),
         }
         pairs.append(pair | photos)
-    curves = model.training.curves
+    names = readable_names(classes)
     page = render(
         "report.html",
         figures=figures,
         training=model.training,
-        curves=charts.training_curves(curves) if curves else None,
-        by_photos=charts.accuracy_by_photos(figures["by_training_photos"]),
+        curves=charts.training_curves(model.training.curves),
+        names=names,
         reliability=charts.reliability(confidence, right),
         pairs=pairs,
         suspects=surest(~right & (confidence > _SURE), _SUSPECTS_SHOWN),
-        maps=class_maps(model.embeddings),
+        maps=class_maps(model.embeddings, names),
+        map_side=SIDE,
         photo_counts=model.photo_counts(),
     )
     with replacing(out) as file:

@@ -1,6 +1,7 @@
 """Boxes and heat maps drawn over a photo."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -9,28 +10,58 @@ from fieldmark.data.photos.boxes import Box
 from fieldmark.vision.explain.explanation import Mark
 
 PICTURE_PIXELS = 560
-MARK_COLOURS = ("#ffd60a", "#35d0ff", "#ff7ad9")
+MARK_COLOURS = ("#ffd60a", "#35d0ff", "#ff7ad9", "#8ff06b", "#ff9f45", "#c5b3ff")
 STREAM_LABELS = {
-    "prototype": "Class prototype",
-    "global": "Whole photo (G)",
-    "patch": "Patches (P)",
-    "side": "Own filters (side)",
-    "projection": "Projections",
-    "image-text prototype": "Image-text prototype",
+    "prototype": "Overall look",
+    "global": "Whole photo",
+    "patch": "Small details",
+    "side": "Its own details",
+    "projection": "Fit to the guide",
+    "facts": "Field marks",
+    "image-text prototype": "A second look",
     "names": "Its name and text",
 }
 _HEAT_COLOURS = np.array([(40, 10, 90), (190, 40, 80), (250, 140, 20), (255, 250, 160)])
+_BADGE_SHARE = 0.034  # A number's radius, against the picture's longer side.
+_AROUND_A_BOX = np.array([(0, 0), (1, 0), (0, 1), (1, 1), (0.5, 0), (0.5, 1), (0, 0.5), (1, 0.5), (0.5, 0.5)])
+
+
+class PlacedMark(NamedTuple):
+    """A box and its number, in a picture's pixels."""
+
+    number: int
+    colour: str
+    box: Box
+    x: float
+    y: float
+    radius: float
+
+
+def placed_marks(boxes: Sequence[Box], size: tuple[int, int]) -> list[PlacedMark]:
+    """Put each box's number on its edge, where it covers no other number and, if it can, no other box."""
+    radius, placed = _BADGE_SHARE * max(size), list[PlacedMark]()
+    frames = np.reshape(boxes, (-1, 2, 2)) * size  # (boxes, corners, 2)
+    for index, (start, end) in enumerate(frames):
+        ring = start - radius / 2 + _AROUND_A_BOX * (end - start + radius)
+        spots = np.clip(ring, radius, np.maximum(np.array(size) - radius, radius))
+        clashes = sum(np.hypot(*(spots - (mark.x, mark.y)).T) < 2 * radius for mark in placed)
+        covered = ((spots[:, None] > frames[:, 0]) & (spots[:, None] < frames[:, 1])).all(axis=2).any(axis=1)
+        x, y = spots[np.argmin(2 * clashes + covered)].tolist()
+        colour = MARK_COLOURS[index % len(MARK_COLOURS)]
+        placed.append(PlacedMark(index + 1, colour, (*start.tolist(), *end.tolist()), x, y, radius))
+    return placed
 
 
 def with_marks(picture: Image.Image, marks: Sequence[Mark]) -> Image.Image:
-    marked = picture.copy()
-    pen, font = ImageDraw.Draw(marked), ImageFont.load_default(24)
-    for number, mark in reversed(list(enumerate(marks))):
-        left, top, right, bottom = (share * side for share, side in zip(mark.box, picture.size * 2, strict=True))
+    marked, placed = picture.copy(), placed_marks([mark.box for mark in marks], picture.size)
+    pen = ImageDraw.Draw(marked)
+    for mark in reversed(placed):
+        left, top, right, bottom = mark.box
         pen.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline="black", width=7)
-        pen.rectangle((left, top, right, bottom), outline=MARK_COLOURS[number], width=5)
-        pen.rectangle((left, top, left + 22, top + 26), fill=MARK_COLOURS[number])
-        pen.text((left + 11, top + 13), str(number + 1), fill="black", font=font, anchor="mm")
+        pen.rectangle(mark.box, outline=mark.colour, width=5)
+    for mark in placed:
+        pen.circle((mark.x, mark.y), mark.radius, fill=mark.colour, outline="black")
+        pen.text((mark.x, mark.y), str(mark.number), "black", ImageFont.load_default(1.4 * mark.radius), anchor="mm")
     return marked
 
 

@@ -7,14 +7,18 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from fieldmark.report.labels import space_label, stream_label
 
-def data_uri(picture: Image.Image | np.ndarray | bytes) -> str:
-    """Embed a photo, or the bytes of a PNG, so that a page needs no other file."""
-    if isinstance(picture, bytes):
-        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+
+def as_jpeg(picture: Image.Image | np.ndarray) -> bytes:
     file = io.BytesIO()
     (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(file, "JPEG", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return file.getvalue()
+
+
+def data_uri(picture: Image.Image | np.ndarray) -> str:
+    """Embed a photo, so that a page needs no other file."""
+    return f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(picture)).decode()}"
 
 
 def as_percent(share: float) -> str:
@@ -22,8 +26,18 @@ def as_percent(share: float) -> str:
     return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-_TEMPLATES = Environment(loader=PackageLoader("fieldmark.report"), autoescape=True, undefined=StrictUndefined)
-_TEMPLATES.filters |= {"data_uri": data_uri, "as_percent": as_percent}
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("fieldmark.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {each.__name__: each for each in (data_uri, as_percent, counted, space_label, stream_label)}
 
 
 def render(template: str, **values: object) -> str:

@@ -1,6 +1,7 @@
 """What both of the web apps have: limits, errors as JSON, and a page."""
 
 import mimetypes
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,12 @@ from fieldmark.report.pages import render
 from fieldmark.web.limits import Limits, RequestLimits
 
 _HERE = Path(__file__).parent
+_SENTENCE_WITH_A_FLAG = re.compile(r"(?<=[.?!])\s[^.?!\n]* --[a-z][^\n]*?(?:\.(?=\s|$)|$)|\n[^.?!'\n]* --[a-z][^\n]*")
+
+
+def without_flags(error: InputError) -> str:
+    """Name a form's field where a message names its option, and drop advice that only a command line can follow."""
+    return _SENTENCE_WITH_A_FLAG.sub("", error.args[0]).removeprefix("--")
 
 
 def new_app(limits: Limits, *, hosts: Sequence[str]) -> FastAPI:
@@ -27,7 +34,7 @@ def new_app(limits: Limits, *, hosts: Sequence[str]) -> FastAPI:
 
     @app.exception_handler(InputError)
     def mistake(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 400)
+        return JSONResponse({"detail": without_flags(error)}, 400)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -1,6 +1,5 @@
 """The routes of the `review` page."""
 
-import io
 import threading
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from fastapi import Body, Depends, FastAPI, Header, HTTPException
 from fastapi.responses import JSONResponse, Response
 
 from fieldmark.pipelines.review import Review
+from fieldmark.report.pages import as_jpeg
 from fieldmark.web.app import new_app, with_page
 from fieldmark.web.limits import Limits
 
@@ -47,7 +47,7 @@ def create_review_app(review: Review, *, hosts: Sequence[str]) -> FastAPI:
 
     @app.get("/photo/{row}")
     def photo(row: int, large: bool = False) -> Response:
-        review.picture(row, longest=_LARGE if large else _SMALL).save(file := io.BytesIO(), "JPEG", quality=88)
-        return Response(file.getvalue(), media_type="image/jpeg")
+
+        return Response(as_jpeg(review.picture(row, longest=_LARGE if large else _SMALL)), media_type="image/jpeg")
 
     return with_page(app, "review")

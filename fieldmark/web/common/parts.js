@@ -7,16 +7,21 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+}
+
 export function percent(share) {
   return share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
+// A failure has the response's `status`, or none if the server never answered.
 export async function ask(path, options) {
   const response = await fetch(path, options).catch(() => {
-    throw new Error("The server did not answer. Check that it is running, and that any photo is not too large.");
+    throw new Error("The server did not answer. Check that it is running.");
   });
   const body = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
-  if (!response.ok) throw new Error(body.detail);
+  if (!response.ok) throw Object.assign(new Error(body.detail), { status: response.status });
   return body;
 }
 
