@@ -1,6 +1,8 @@
 """An explanation as one picture: a row for each leading class, and then the facts that separate the first two."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,21 +15,24 @@ from fieldmark.report.canvas import ACCENT, MUTED, WARNING, bands, drawing, show
 from fieldmark.report.overlays import MARK_COLOURS, STREAM_LABELS, hottest_of, with_heat, with_marks, with_subject
 from fieldmark.report.pages import as_percent
 from fieldmark.vision.explain.exemplars import CROP_PIXELS, crop
-from fieldmark.vision.explain.explanation import MARKS_SHOWN, Case, Explanation
+from fieldmark.vision.explain.explanation import MARKS_SHOWN, Case, Explanation, Mark
 
 _ROW_INCHES, _LINE_INCHES = 3.4, 0.26
 
 
 def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
     cases, differences = explanation.cases, explanation.differences
-    heights = [0.45 if explanation.unknown else 0.05, *[_ROW_INCHES] * len(cases)]
+    # The facts take the place of the class's own patches, which get a row more if there are training patches to show.
+    bare = {case.name: [replace(case, seen=[])] * any(len(m.exemplars) for m in case.marks) for case in cases}
+    drawn = [each for case in cases for each in (case, *(bare[case.name] if case.seen else ()))]
+    heights = [0.45 if explanation.unknown else 0.05, *[_ROW_INCHES] * len(drawn)]
     heights.append((len(differences) + 2.5) * _LINE_INCHES if differences else 0.05)
     with drawing(12.5, sum(heights), layout="none") as figure:
         top, *rows, bottom = bands(figure, heights)
         if explanation.unknown:
             text = "Unknown: this photo looks like none of the classes. These are only the nearest."
             top.text(0.015, 0.35, text, color=WARNING, size=13, weight="bold")
-        for row, case in zip(rows, cases, strict=True):
+        for row, case in zip(rows, drawn, strict=True):
             _draw_case(row, case, picture, explanation.subject, hottest_of([each.heat for each in cases]))
         if differences:
             table = [("What separates them", cases[0].name, explanation.runner_up or ""), *differences]
@@ -45,16 +50,37 @@ def _draw_case(row: SubFigure, case: Case, picture: Image.Image, subject: Box | 
     row.text(0.015, 0.9, f"{_cut(case.name, 60)}: {as_percent(case.probability)}", size=14, weight="bold")
     row.text(0.985, 0.9, source, color=MUTED, ha="right")
     first, second = (row.add_axes((left, 0.03, 0.235, 0.74)) for left in (0.015, 0.26))
-    if case.heat is None:
-        show(first, with_subject(picture, subject))
+    picture_with_subject, lenders = with_subject(picture, subject), [f"{w:.2f}  {n}" for n, w in case.borrowed.items()]
+    if case.heat is not None:
+        show(second, with_heat(picture, case.heat, hottest=hottest), "Where it leads its rival")
+    if case.seen:
+        found = [Mark(each.box, 0, []) for each in case.seen if each.box]
+        show(first, with_marks(picture_with_subject, found), "Field marks")
+        _draw_seen(row, case)
+        if case.heat is None:
+            _draw_lines(second, "Its look is borrowed from", lenders)
+    elif case.heat is None:
+        show(first, picture_with_subject)
         _draw_lines(second, "Its facts", (f"{relation}: {text}" for relation, text in case.facts.items()))
-        lenders = (f"{weight:.2f}  {name}" for name, weight in case.borrowed.items())
         _draw_lines(row.add_axes((0.51, 0.03, 0.22, 0.74)), "Its look is borrowed from", lenders)
     else:
-        show(first, with_marks(with_subject(picture, subject), case.marks), "Where its filters fired")
-        show(second, with_heat(picture, case.heat, hottest=hottest), "How strongly")
+        show(first, with_marks(picture_with_subject, case.marks), "Where its filters fired")
         _draw_marks(row, case, picture)
     _draw_shares(row.add_axes((0.85, 0.1, 0.13, 0.67)), case.shares)
+
+
+def _draw_seen(row: SubFigure, case: Case) -> None:
+    numbers = count()
+    for line, each in enumerate(case.seen):
+        height, (fact, _, verdict) = 0.79 - 0.1 * line, each.in_words().rpartition(": ")
+        row.text(0.53, height, _cut(fact, 32), size=10.5, va="center")
+        row.text(
+            0.53, height - 0.045, verdict, size=9, va="center", color=MUTED if each.expected == each.found else WARNING
+        )
+        if each.box:
+            number = next(numbers)
+            badge = {"boxstyle": "circle", "facecolor": MARK_COLOURS[number % len(MARK_COLOURS)], "linewidth": 0.5}
+            row.text(0.515, height - 0.02, str(number + 1), size=9, ha="center", va="center", bbox=badge)
 
 
 def _draw_marks(row: SubFigure, case: Case, picture: Image.Image) -> None:

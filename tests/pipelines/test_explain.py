@@ -44,9 +44,10 @@ def test_an_explanation_agrees_with_the_query(swatches, tmp_path):
     assert {c.name: c.probability for c in explanation.cases} == pytest.approx(
         {p["class"]: p["probability"] for p in predictions}, abs=1e-3
     )
-    assert first.marks[0].response == pytest.approx(first.heat.max())
+    assert 0 < first.heat.max() <= first.marks[0].response
+    assert not (first.heat * explanation.cases[1].heat).any()
     assert first.marks[0].exemplars == []
-    assert "mix" in [difference.relation for difference in explanation.differences]
+    assert [difference.relation for difference in explanation.differences] == ["mix"]
     assert Image.open(tmp_path / "why.png").format == "PNG"
 
 
@@ -59,6 +60,21 @@ def test_a_class_with_no_photos_shows_its_facts_and_lenders(swatches, cli, tmp_p
     assert sum(a != b for a, b in zip(swatches.colours[name], swatches.colours[lender], strict=True)) == 1
     assert lender in (tmp_path / "why.html").read_text(encoding="utf-8")
     assert cli("explain", swatches.model, photo, "--out", tmp_path / "why.png")[0] == 0
+
+
+def test_field_marks_are_the_visible_facts_even_for_a_class_with_no_photos(swatches):
+    assert swatches.report.visible_facts == {"mix": ["blue", "green", "red"]}
+    dark, _, bright = swatches.unseen
+    assert (swatches.colours[dark], swatches.colours[bright]) == ((50, 128, 128), (205, 128, 128))
+
+    def seen(name, shown):
+        explanation = fieldmark.explain(swatches.model, swatches.photos / "test" / shown / "0.png", among=[name])
+        found = explanation.summary()["classes"][0]["seen"]
+        return [(each["value"], each["expected"], each["found"], bool(each["box"])) for each in found]
+
+    assert seen(bright, bright) == [("red", True, True, True)]
+    assert seen(bright, dark) == [("red", True, False, False)]
+    assert seen(dark, "sss 18") == [("red", False, True, True)]
 
 
 def test_training_patches_are_kept_only_when_asked(swatches, tiny, tmp_path):

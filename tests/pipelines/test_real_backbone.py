@@ -25,8 +25,9 @@ from fieldmark.data.photos.samples import Sample
 from fieldmark.pipelines.explain import explain_photo
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
-from fieldmark.vision.explain.exemplars import box_around
+from fieldmark.vision.explain.exemplars import BOX_SIDE, box_around
 from fieldmark.vision.explain.explanation import Explainer
+from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.hardware import CPU
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.training.frozen import fit_head
@@ -113,6 +114,29 @@ def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
     assert len(gaps) > 12
     assert np.mean(np.array(gaps) > 0) > 0.75
     assert np.mean(gaps) > 1
+
+
+def test_masking_a_facts_place_lowers_its_response_more_than_masking_another_place_on_the_bird(birds):
+    model, rng = fieldmark.load(birds[0]).model, np.random.default_rng(0)
+    stream, extractor, size = model.head.stream(FactStream), model.runtime.extractor(), model.encoder.spec.image_size
+
+    def encode(pixels, place=None):
+        masked = Image.fromarray(pixels)
+        if place is not None:
+            ImageDraw.Draw(masked).rectangle([size * share for share in box_around(place.tolist())], fill="grey")
+        return Encoded.of(next(extractor.features([masked])), model.encoder.device)
+
+    gaps = []
+    for photo in sorted((birds[1] / "test").glob("*/*"))[::25]:
+        whole = encode(pixels := load_photo(photo, size=size))
+        fact = (stream.respond(whole)[0] - stream.thresholds).masked_fill(~stream.visible, -torch.inf).argmax()
+        places = whole.places[0]
+        own = places[stream.winning_patches(whole)[0, fact]]
+        others = places[(places - own).abs().amax(dim=1) > BOX_SIDE / 2]
+        marked, other = (stream.respond(encode(pixels, at))[0, fact] for at in (own, others[rng.integers(len(others))]))
+        gaps.append(float(other - marked))
+    assert np.mean(np.array(gaps) > 0) > 0.7
+    assert np.mean(gaps) > 0
 
 
 def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):

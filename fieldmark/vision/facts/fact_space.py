@@ -11,7 +11,7 @@ from fieldmark.vision.streams.class_space import ClassSpace
 MOST_FACTS = 1024
 _SPACES = ("attributes", "categories")
 # Between these strengths, some members of a class show a fact and some do not.
-_HAS_FROM, _LACKS_UNDER = 0.5, 0.1
+_HAS_FROM, _LACKS_UP_TO = 0.5, 0.2
 _LEAST_DIFFERENCE = 0.1
 
 
@@ -37,7 +37,7 @@ class FactSpace:
 
     @property
     def lacks(self) -> Tensor:
-        return self.known & (self.strengths < _LACKS_UNDER)
+        return self.known & (self.strengths < _LACKS_UP_TO + 1e-6)
 
     def telling_columns(self) -> Tensor:
         """Give the facts that set two classes or more apart from the rest. With one, it would only name that class."""
