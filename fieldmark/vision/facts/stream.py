@@ -18,7 +18,7 @@ from fieldmark.vision.streams.stream import Stream, TrainingData
 from fieldmark.vision.streams.whitening import Whitening
 
 _WHITENING, _RIDGE = 0.9, 1.0
-_WEIGHT_OF_MATCHING = 0.2
+_WEIGHT_OF_MATCHING = 0.5
 _FILTER_LENGTH = 0.25  # Adam's steps are of one size, so a short filter turns faster.
 _PHOTOS_PER_CLASS = 30
 _PHOTOS_FOR_SCALES, _PATCHES_FOR_WHITENING = 400, 32

@@ -102,7 +102,7 @@ class HeadBuilder:
                 return Batch(store.take(part.rows, self.device), part.labels.to(self.device))
             return Batch(Encoded(store.vectors[part.rows].to(self.device)), part.labels.to(self.device))
 
-        longest = _PHOTOS_IN_AN_EPOCH if head.has_classifiers else _PHOTOS_IN_AN_EPOCH / 4
+        longest = _PHOTOS_IN_AN_EPOCH if head.has_classifiers else _PHOTOS_IN_AN_EPOCH / 8
         loop = Loop(Objective(head, recipe), photos, self.generator, longest_epoch=longest)
         for _ in loop.run((batch(photos[step]) for step in loop.plan()), label=label):
             pass
