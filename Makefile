@@ -30,7 +30,7 @@ check-git: .venv/installed
 define demo_from
 work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
 $(BIN)/pip install --quiet --no-deps --target "$$work" $(1) && \
-cd "$$work" && (cd fieldmark && ls web/static/page.js web/review/review.js web/common/parts.js py.typed vision/recipes/tcnn.toml) && \
+cd "$$work" && (cd fieldmark && ls web/static/page.js web/static/icon.svg report/templates/report.css web/review/review.js web/common/parts.js py.typed vision/recipes/tcnn.toml) && \
 "$(CURDIR)/$(BIN)/python" -m fieldmark demo --set image_size=56 --set precision=fp32 >/dev/null
 endef
 

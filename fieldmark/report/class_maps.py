@@ -17,6 +17,7 @@ _OTHER = "#8f9993"
 SIDE = 340  # About a phone's width, so that the map's text is shown at its own size.
 _MARGIN = 14
 _LETTER, _LINE = 7, 14  # The room that a label takes.
+_LEADER = 19  # From a point to its label.
 _MOST_LABELS = 30
 
 
@@ -33,6 +34,7 @@ class Label:
     text: str
     x: float  # Of its centre.
     y: float
+    point: Point
 
     @property
     def reach(self) -> float:
@@ -73,10 +75,10 @@ def labels_that_fit(points: Sequence[Point], names: Mapping[str, str]) -> list[L
     placed: list[Label] = []
     places = np.array([(point.x, point.y) for point in points])
     for point in points:
-        for y in (point.y - _LINE + 2, point.y + _LINE - 2):
-            label = Label(names[point.name], point.x, y)
+        for y in (point.y - _LEADER, point.y + _LEADER):
+            label = Label(names[point.name], point.x, y, point)
             label = replace(label, x=min(max(point.x, label.reach), SIDE - label.reach))
-            covered = (np.abs(places - (label.x, y)) < (label.reach, _LINE / 2)).all(axis=1)
+            covered = (np.abs(places - (label.x, y)) < (label.reach + 3, _LINE / 2 + 3)).all(axis=1)
             is_inside = 2 * label.reach <= SIDE and _LINE / 2 <= y <= SIDE - _LINE / 2
             if is_inside and not covered.any() and not any(map(label.overlaps, placed)):
                 placed.append(label)

@@ -32,12 +32,9 @@ class Choice:
         return self.allowed < len(self.names)
 
     @property
-    def every_class(self) -> str:
-        return f"the {counted(len(self.names), 'class')} that this model knows"
-
-    @property
     def allowed_classes(self) -> str:
-        return f"the {counted(self.allowed, 'class')} that you {self.verb}" if self.is_narrowed else self.every_class
+        classes = counted(self.allowed, "class")
+        return f"the {classes} that you {self.verb}" if self.is_narrowed else f"all {classes}"
 
 
 def headline(answer: Mapping[str, Any], choice: Choice) -> Headline:
@@ -70,7 +67,7 @@ def headline(answer: Mapping[str, Any], choice: Choice) -> Headline:
 def _unknown(nearest: str, choice: Choice, *, is_excluded: bool) -> Headline:
     if not is_excluded:
         note = "It may be something else, or too small or blurred to tell."
-        return Headline("unknown", f"Unknown: this looks like none of {choice.every_class}.", note)
+        return Headline("unknown", f"Unknown: this looks like none of the {counted(len(choice.names), 'class')}.", note)
     sentence = f"This looks like none of {choice.allowed_classes}."
     if choice.allowed == 1:
         sentence = f"This does not look like {nearest}, which you {choice.verb}."

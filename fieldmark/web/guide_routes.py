@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException
 
 from fieldmark.data.classes.fact_text import describe, differences
-from fieldmark.data.classes.ranks import hierarchy
+from fieldmark.data.classes.ranks import hierarchy, is_rank
 from fieldmark.data.classes.readable import readable, readable_names
 from fieldmark.pipelines.neighbours import look_alikes, nearest_classes
 from fieldmark.pipelines.observer.measurements import Measurement
@@ -23,7 +23,7 @@ _PATCHES_SHOWN = 5
 def guide_routes(classifier: Classifier) -> APIRouter:
     routes, model, counts = APIRouter(), classifier.models[0], classifier.photo_counts
     embeddings, names = model.embeddings, readable_names(model.classes)
-    ranks = hierarchy(embeddings)
+    ranks = {rank: of for rank, of in hierarchy(embeddings).items() if is_rank(rank)}
     roomy = [of for of in ranks.values() if _LEAST_IN_A_SECTION * len(set(of.values())) <= len(of)]
     section_of = roomy[-1] if roomy else {}
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import fieldmark
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=6_000)
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +30,7 @@ def start():
     return running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def open_page():
     chromium = shutil.which("chromium")
     if not chromium and not os.environ.get("CI"):
@@ -38,10 +38,10 @@ def open_page():
 
     @contextmanager
     def opened(url, **screen):
-        """The page must raise no error, open no alert and ask no other host."""
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium)
-            page, trouble = browser.new_page(**screen), []
+        """The page must raise no error, open no alert, keep to its content policy and ask no other host."""
+        with browser.new_page(**screen) as page:
+            trouble = []
+            page.on("console", lambda note: "Content Security Policy" in note.text and trouble.append(note.text))
             page.on("pageerror", lambda error: trouble.append(error))
             page.on("dialog", lambda dialog: trouble.append(dialog.message))
             page.on("request", lambda r: r.url.startswith((url, "data:")) or trouble.append(r.url))
@@ -49,10 +49,10 @@ def open_page():
             page.on("filechooser", lambda _: None)
             page.goto(url)
             yield page
-            browser.close()
         assert trouble == []
 
-    return opened
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield opened
 
 
 @dataclass
@@ -64,10 +64,11 @@ class Served:
 
 @pytest.fixture(scope="session")
 def served(start, swatches, tiny, tmp_path_factory):
-    """`serve`, with a model in which one class's name is markup."""
+    """`serve`, with a model in which one class's name is markup, and `rrr 17` looks just like `qqq 16`."""
     folder, odd_name = tmp_path_factory.mktemp("served"), "<img src=x onerror=alert(1)> $a$"
     photos = shutil.copytree(swatches.photos / "train", folder / "photos")
     (photos / "aaa 0").rename(photos / odd_name)
+    swatches.draw(photos / "rrr 17", "qqq 16", 8, seed=2)
     (folder / "names.csv").write_text(f"{odd_name},aaa 0\n")
     options = {"embeddings": swatches.embeddings, "names": folder / "names.csv", "unseen": swatches.unseen}
     model = fieldmark.train(photos, out=folder / "model", keep_patches=True, settings=tiny, **options).out

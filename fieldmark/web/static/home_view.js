@@ -1,6 +1,7 @@
 // The first view: where photos come in, and the list of their answers.
 
 import { isCurrent, remove } from "./answers.js";
+import { classes, classLink, nameOf } from "./classes.js";
 import { byId, counted, element, percent } from "./common/parts.js";
 import { address } from "./router.js";
 import { session } from "./session.js";
@@ -10,25 +11,32 @@ const rows = new WeakMap(); // Each photo keeps its row, so that an answer arriv
 
 function newRow(photo) {
   const picture = element("img", { alt: "", loading: "lazy", width: 72, height: 72 });
-  const [sentence, detail] = [element("b", {}), element("span", { className: "muted" })];
-  const link = element("a", { href: address("photo", photo.number) }, picture, element("span", {}, sentence, detail));
+  const [title, detail] = [element("b", {}), element("span", { className: "muted" })];
+  const text = element("span", {}, title, detail, element("span", { className: "muted" }, photo.name));
+  const link = element("a", { href: address("photo", photo.number) }, picture, text);
   const ariaLabel = `Remove ${photo.name}`;
   const button = element("button", { type: "button", className: "quiet", ariaLabel, onclick: () => remove([photo]) }, "×");
-  rows.set(photo, { item: element("li", {}, link, button), picture, sentence, detail });
+  rows.set(photo, { item: element("li", {}, link, button), picture, title, detail });
+}
+
+function inBrief({ answer, error, name, isStalled }) {
+  if (error) return ["Could not be used", error.replace(`${name}: `, "It ")];
+  if (!answer) return [isStalled ? "Not answered yet" : "Looking…", ""];
+  const { headline, predictions: [first, second], ask } = answer;
+  if (answer.unknown) return [headline.kind === "excluded" ? "None of those ticked" : "Unknown", ""];
+  if (!second) return [`Could be ${nameOf(first.class)}`, "The only class ticked"];
+  const title = (headline.kind === "sure" ? "" : "Perhaps ") + nameOf(first.class);
+  return [title, percent(first.probability) + (ask.length ? " · you can help" : "")];
 }
 
 function drawRow(photo) {
   if (!rows.has(photo)) newRow(photo);
-  const { item, picture, sentence, detail } = rows.get(photo);
-  const { answer, error, key, name, isStalled } = photo;
+  const { item, picture, title, detail } = rows.get(photo);
+  const { answer, error, key } = photo;
   if (key && !picture.src.endsWith(key)) picture.src = `api/photos/${key}`;
-  // A lone ticked class always has all of the probability.
-  const hasFigure = answer && !answer.unknown && answer.predictions.length > 1;
-  const figure = hasFigure ? `${percent(answer.predictions[0].probability)} · ` : "";
   item.className = error ? "failed" : (answer?.headline.kind ?? "");
   item.ariaBusy = !error && !isCurrent(photo);
-  sentence.textContent = error ?? answer?.headline.sentence ?? (isStalled ? "Not answered yet." : "Looking…");
-  detail.textContent = figure + name;
+  [title.textContent, detail.textContent] = inBrief(photo);
   return item;
 }
 
@@ -44,7 +52,16 @@ function draw() {
   byId("progress").textContent = done < photos.length ? `${done} of ${photos.length} done` : counted(done, "photo") + among;
   byId("download").disabled = photos.some((photo) => photo.isBusy);
   byId("batch").hidden = !photos.length;
+  byId("known").hidden = photos.length > 0;
   byId("drop").classList.toggle("compact", photos.length > 0);
+}
+
+export function introduceModel() {
+  const names = [...classes.keys()];
+  const examples = new Set([1, 3, 5].map((sixths) => names[Math.floor((sixths * names.length) / 6)]));
+  const links = [...examples].flatMap((name, place) => [place ? (place + 1 < examples.size ? ", " : " and ") : "", classLink(name)]);
+  const lead = `This model knows ${counted(names.length, "class")}${names.length > examples.size ? ", such as" : ":"} `;
+  byId("known").replaceChildren(lead, ...links, ".");
 }
 
 byId("download").onclick = () => downloadTable(session.photos);

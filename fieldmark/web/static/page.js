@@ -5,7 +5,7 @@ import { classView } from "./class_view.js";
 import { classes, loadClasses } from "./classes.js";
 import { compareView } from "./compare_view.js";
 import { guideView, listGuide } from "./guide_view.js";
-import { homeView } from "./home_view.js";
+import { homeView, introduceModel } from "./home_view.js";
 import { listenForPhotos } from "./intake.js";
 import { loadFacts } from "./observer.js";
 import { photoView } from "./photo_view.js";
@@ -23,6 +23,7 @@ async function start() {
   }
   // The server may have been started again, with another model.
   session.ticked = session.ticked.filter((name) => classes.has(name));
+  introduceModel();
   listGuide();
   listTicks();
   onChange(() => {

@@ -26,6 +26,7 @@ function draw() {
   drawHeadline();
   drawToolbar();
   byId("excluded").hidden = answer?.headline.kind !== "excluded";
+  byId("toolbar").hidden = !(answer || error || isStalled);
   byId("waiting").hidden = Boolean(isReady || error || isStalled);
   byId("beside").hidden = byId("marks").hidden = byId("narrow").hidden = !isReady;
   if (!isReady) return;

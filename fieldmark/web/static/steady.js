@@ -16,7 +16,8 @@ export function steadily(change) {
   // A page that grew shorter could not stay scrolled this far.
   document.body.style.minHeight = `${scrollY + innerHeight}px`;
   change();
-  const moved = anchor.getBoundingClientRect().top - before.top;
-  document.body.style.minHeight = `${scrollY + moved + innerHeight}px`;
-  scrollBy(0, moved);
+  if (!anchor.offsetHeight) return;
+  const target = anchor.getBoundingClientRect().top - before.top + scrollY;
+  document.body.style.minHeight = `${target + innerHeight}px`;
+  scrollTo(scrollX, target);
 }
