@@ -11,6 +11,7 @@ from .pipelines.cache import cache as cache
 from .pipelines.embed import Vectors as Vectors
 from .pipelines.embed import embed as embed
 from .pipelines.ensemble import ensemble as ensemble
+from .pipelines.evaluate import Evaluation as Evaluation
 from .pipelines.evaluate import evaluate as evaluate
 from .pipelines.explain import explain as explain
 from .pipelines.export import export as export
@@ -37,7 +38,6 @@ from .pipelines.training.report import TrainReport as TrainReport
 from .vision.explain.explanation import Case as Case
 from .vision.explain.explanation import Explanation as Explanation
 from .vision.explain.explanation import Mark as Mark
-from .vision.figures import Evaluation as Evaluation
 from .vision.record import Estimate as Estimate
 from .vision.record import ImageTextEstimate as ImageTextEstimate
 from .vision.record import SpaceReport as SpaceReport

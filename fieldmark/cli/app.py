@@ -134,21 +134,42 @@ def train(
 @app.command()
 def query(
     model: opt.Model,
-    photos: Annotated[list[str], Argument(metavar="PHOTO|FOLDER|TABLE...", help="A table has paths and boxes.")],
+    photos: Annotated[
+        list[str],
+        Argument(
+            metavar="PHOTO|FOLDER|TABLE...",
+            help="A table has paths, and may have boxes, groups and facts. "
+            "MegaDetector's JSON and a Camtrap DP package are read too.",
+        ),
+    ],
     top: opt.Top = 5,
     among: opt.Among = None,
     rank: Annotated[str | None, Option(metavar="FACT", help="Sum probabilities by a fact, such as family.")] = None,
     prior: opt.Prior = None,
+    given: opt.Given = None,
     names: opt.Names = None,
-    style: opt.ListingFormat = opt.Listing.TABLE,
+    root: Annotated[
+        Path | None, Option(metavar="FOLDER", help="The folder that MegaDetector was run on, if its JSON is elsewhere.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, Option(metavar="0..1", help="Name only the detections that MegaDetector is this sure of.")
+    ] = None,
+    style: Annotated[opt.QueryListing, Option("--format", case_sensitive=False)] = opt.QueryListing.TABLE,
     device: opt.Device = None,
     settings: opt.Settings = None,
 ) -> None:
     """Name the class of each photo."""
     changes = opt.pairs(settings, "--set")
+    is_for_detector = style == opt.QueryListing.MEGADETECTOR
+    if is_for_detector and (len(photos) > 1 or ".json" not in photos[0].lower()):
+        raise InputError("--format megadetector adds to one file of MegaDetector's results. Pass that file alone.")
     classifier = fieldmark.load(model, device=device, settings=changes)
-    answers = classifier.stream(photos, top=top, among=among, rank=rank, prior=prior, names=names)
-    _exit_if_any(printing.answers(answers, style))
+    asked: dict[str, Any] = {"top": top, "among": among, "rank": rank, "prior": prior, "given": given, "names": names}
+    asked |= {"root": root, "min_confidence": min_confidence}
+    if is_for_detector:
+        _exit_if_any(printing.detections(*classifier.classify_detections(photos[0], **asked)))
+    else:
+        _exit_if_any(printing.answers(classifier.stream(photos, **asked), opt.Listing(style)))
 
 
 @app.command()
@@ -245,14 +266,26 @@ def explain(
     top: opt.Top = 2,
     among: opt.Among = None,
     prior: opt.Prior = None,
+    given: opt.Given = None,
     names: opt.Names = None,
     device: opt.Device = None,
     settings: opt.Settings = None,
 ) -> None:
     """Draw why the model names a photo as it does."""
     changes = opt.pairs(settings, "--set")
+    known: dict[str, Any] = {"given": given} if given else {}
     found = fieldmark.explain(
-        model, photo, out=out, box=box, top=top, among=among, prior=prior, names=names, device=device, settings=changes
+        model,
+        photo,
+        out=out,
+        box=box,
+        top=top,
+        among=among,
+        prior=prior,
+        names=names,
+        device=device,
+        settings=changes,
+        **known,
     )
     printing.explained(found, out)
 

@@ -20,6 +20,13 @@ class Listing(StrEnum):
     JSON = "json"
 
 
+class QueryListing(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    MEGADETECTOR = "megadetector"
+
+
 class Summary(StrEnum):
     TABLE = "table"
     JSON = "json"
@@ -28,7 +35,7 @@ class Summary(StrEnum):
 # A path that is missing is told here, before the command spends seconds on its imports.
 Model = Annotated[Path, Argument(metavar="MODEL", callback=existing, help="A folder that `train` wrote.")]
 Source = Annotated[Path, Argument(metavar="EMBEDDINGS|MODEL", help="An embeddings file, or a model.")]
-_DATA = "Class folders, a table of paths and labels, CUB, Cars or Aircraft."
+_DATA = "Class folders, a table of paths and labels, a Camtrap DP package, CUB, Cars or Aircraft."
 Data = Annotated[Path, Argument(metavar="DATA", callback=existing, help=_DATA)]
 DataIfAny = Annotated[
     list[Path] | None, Argument(metavar="[DATA]...", callback=lambda paths: [*map(existing, paths or ())], help=_DATA)
@@ -64,6 +71,9 @@ Names = Annotated[Path | None, Option(metavar="FILE", help="A table from each cl
 Among = Annotated[Path | None, Option(metavar="FILE", help="Choose among the classes in this list only.")]
 Prior = Annotated[
     str | None, Option(metavar="uniform|train|FILE", help="How common each class is.", show_default=False)
+]
+Given = Annotated[
+    list[str] | None, Option(metavar="FACT=VALUE", help="What you know beside the photo, such as month=June. Repeats.")
 ]
 Space = Annotated[str | None, Option(metavar="NAME", help="Only this space.")]
 Top = Annotated[int, Option(min=1, metavar="N", help="How many classes to list.")]

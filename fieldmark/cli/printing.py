@@ -31,6 +31,10 @@ _HEADLINES = {
     "unseen": "Unseen classes, among all",
     "harmonic": "Harmonic mean of those two",
 }
+_CSV_COLUMNS = (
+    *("image", "rank", "class", "probability", "unknown", "error", "box"),
+    *("answer", "answer_rank", "answer_probability", "group"),
+)
 _WEAKEST_SHOWN = 20
 
 
@@ -132,34 +136,63 @@ def answers(found: Iterable["Answer"], style: Listing) -> list[str]:
     """Print each answer as it arrives, and give the photos that could not be read."""
     from fieldmark.data.classes.vector_files import csv_line
 
-    unreadable = []
+    unreadable, position = [], 0
     if style == Listing.CSV:
-        print(csv_line(["image", "rank", "class", "probability", "unknown", "error", "box"]), end="")
-    for position, answer in enumerate(found):
-        image, predictions = answer["image"], answer.get("predictions", [])
-        box = " ".join(f"{edge:g}" for edge in answer.get("box", []))
+        print(csv_line(_CSV_COLUMNS), end="")
+    for position, answer in enumerate(found, start=1):
         if "error" in answer:
-            unreadable.append(image)
-            print(plain(f"{image}: {answer['error']}"), file=sys.stderr)
+            unreadable.append(answer["image"])
+            print(plain(f"{answer['image']}: {answer['error']}"), file=sys.stderr)
         if style == Listing.JSON:
-            print(("," if position else "[") + "\n  " + json.dumps(answer), end="", flush=True)
+            print(("," if position > 1 else "[") + "\n  " + json.dumps(answer), end="", flush=True)
         elif style == Listing.CSV:
-            rows: list[list[object]] = [
-                [image, place, item["class"], item["probability"], str(answer["unknown"]).lower(), "", box]
-                for place, item in enumerate(predictions, start=1)
-            ]
-            print(
-                "".join(map(csv_line, rows)) or csv_line([image, "", "", "", "", answer["error"], box]),
-                end="",
-                flush=True,
-            )
-        elif predictions:
-            warning = "  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""
-            say(image + (f" [{box}]" if box else "") + warning)
-            for item in predictions:
-                say(f"  {item['probability']:6.1%}  {item['class']}")
+            rows = ([row.get(column, "") for column in _CSV_COLUMNS] for row in _csv_rows(answer))
+            print("".join(map(csv_line, rows)), end="", flush=True)
+        elif "error" not in answer:
+            _in_words(answer)
     if style == Listing.JSON:
-        print("\n]")
+        print("\n]" if position else "[]")
+    return unreadable
+
+
+def _box(answer: "Answer") -> str:
+    return " ".join(f"{edge:g}" for edge in answer.get("box", []))
+
+
+def _csv_rows(answer: "Answer") -> list[dict[str, object]]:
+    shared: dict[str, object] = {**answer, "box": _box(answer), "answer": ""}
+    if verdict := answer.get("answer"):
+        shared |= {
+            "answer": verdict["name"],
+            "answer_rank": verdict["rank"],
+            "answer_probability": verdict["probability"],
+        }
+    return [
+        {**shared, **item, "rank": place, "unknown": str(answer["unknown"]).lower()}
+        for place, item in enumerate(answer.get("predictions", []), start=1)
+    ] or [shared]
+
+
+def _in_words(answer: "Answer") -> None:
+    from fieldmark.data.classes.readable import readable
+
+    box, group, verdict = _box(answer), answer.get("group"), answer["answer"]
+    warning = "  UNKNOWN: it looks like none of the classes. The nearest are:" if answer["unknown"] else ""
+    say(answer["image"] + (f" [{box}]" if box else "") + (f" (pooled with group {group})" if group else "") + warning)
+    for item in answer["predictions"]:
+        say(f"  {item['probability']:6.1%}  {item['class']}")
+    if verdict and verdict["name"] != answer["predictions"][0]["class"]:
+        say(f"  Doubtful. Answer: {readable(verdict['name'])} ({verdict['rank']}), {verdict['probability']:.1%}")
+    elif not (verdict or answer["unknown"]):
+        say("  Doubtful. No answer is sure.")
+    for question in answer["ask"]:
+        say(f"  Ask: {question['fact']}? {' | '.join(question['values'])}")
+
+
+def detections(content: Mapping[str, Any], unreadable: Sequence[object]) -> Sequence[object]:
+    print(json.dumps(content, indent=1))
+    for photo in unreadable:
+        print(plain(str(photo)), file=sys.stderr)
     return unreadable
 
 
@@ -184,6 +217,9 @@ def evaluation(figures: Mapping[str, Any], style: Summary) -> None:
     table(["Measure", "%"], ((label, figures[key]) for key, label in _HEADLINES.items() if key in figures))
     table(["Stream alone", "Top-1"], figures["streams"].items())
     table(["Rank", "Top-1"], figures["ranks"].items())
+    table(["Sure answer", "Photos", "Right"], ((rank, *each.values()) for rank, each in figures["answers"].items()))
+    if pooled := figures.get("pooled"):
+        say(f"\nWith one pooled answer for each of {count(pooled['groups'], 'group')}, top-1 is {pooled['top1']:.1f}.")
     bands = [list(band.values()) for band in figures["by_training_photos"]]
     table(["Training photos", "Classes", "Photos", "Mean per class", "Confidence", "Unknown"], bands)
     classes = sorted(figures["classes"], key=lambda row: row["f1"])

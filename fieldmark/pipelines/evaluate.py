@@ -1,9 +1,10 @@
 """`evaluate`: a model's accuracy on photos that it was not fitted on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -19,14 +20,16 @@ from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.data.photos.nesting import ClassFolders
 from fieldmark.data.photos.samples import Sample
+from fieldmark.pipelines.observer.pooling import pooled
 from fieldmark.pipelines.shared.classifier import Classifier, load
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.pipelines.shared.query_options import QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
+from fieldmark.vision import figures as basic
 from fieldmark.vision import metrics
 from fieldmark.vision.encoder.outputs import Scores, averaged
 from fieldmark.vision.features.store import FeatureStore
-from fieldmark.vision.figures import Evaluation, OutsideFigures
+from fieldmark.vision.figures import OutsideFigures
 from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.head.stream_scores import StreamScores
 from fieldmark.vision.model import Model
@@ -34,6 +37,21 @@ from fieldmark.vision.model import Model
 _OUTSIDE = -1
 _PHOTOS_AT_ONCE = 128
 Columns = dict[str, np.ndarray]  # A value per photo, under each name.
+
+
+class AnswerFigures(TypedDict):
+    images: float  # The share of all photos.
+    right: float  # Among those.
+
+
+class PooledFigures(TypedDict):
+    groups: int  # A photo that is in none counts as one.
+    top1: float
+
+
+class Evaluation(basic.Evaluation):
+    answers: dict[str, AnswerFigures]  # Of `query`'s `answer`: at `any` rank, and then at each.
+    pooled: NotRequired[PooledFigures]  # If some photos share a group.
 
 
 @explaining_full_memory()
@@ -79,6 +97,10 @@ def evaluate(
             listing(fitted, most=3),
         )
 
+    shared = {s.site for s, content in zip(found.samples, found.digests, strict=True) if content in known} - {""}
+    if shared := shared & {sample.site for sample in photos.samples}:
+        log.warning("The model learned from other photos of %s, so expect less at new sites.", listing(sorted(shared)))
+
     number_of = {name: number for number, name in enumerate(classifier.classes) if options.allowed[number]}
     with ExitStack() as stack:
         # Every member fails on the same photos, so only the first one's list of them is kept.
@@ -88,10 +110,14 @@ def evaluate(
         labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
             raise InputError(f"{data}: has no photos left of the classes that the model may name. Check --among.")
-        columns = _columns(classifier, options, [store for store, _ in opened], torch.tensor(rows), labels)
+        pool = _Pool([photos.samples[row] for row in rows], options)
+        columns = _columns(classifier, options, [store for store, _ in opened], torch.tensor(rows), labels, pool)
     inside = {name: values[columns["label"] != _OUTSIDE] for name, values in columns.items()}
     outside = {name: values[columns["label"] == _OUTSIDE] for name, values in columns.items()}
     figures = _figures(inside, classifier, split, len(fitted), photos.unreadable)
+    if len(leaders := np.flatnonzero(inside["pooled"] >= 0)) < len(inside["label"]):
+        is_right = inside["pooled"][leaders] == inside["label"][leaders]
+        figures["pooled"] = {"groups": len(leaders), "top1": metrics.percent(is_right)}
     if strangers := {photos.samples[row].label for row in rows} - set(number_of):
         figures["outside"] = _outside_figures(inside, outside, strangers)
     if page:
@@ -113,8 +139,29 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
     return [replace(sample, label=matches.get(sample.label, sample.label)) for sample in samples]
 
 
+class _Pool:
+    """Keeps the scores of a group's photos until its last has come."""
+
+    def __init__(self, samples: Sequence[Sample], options: QueryOptions) -> None:
+        self._keys = [(sample.label, sample.group or row) for row, sample in enumerate(samples)]
+        self._sizes, self._options = Counter(self._keys), options
+        self._waiting: dict[object, list[Scores]] = defaultdict(list)
+
+    def add(self, row: int, scores: Scores) -> int:
+        """Give the group's leading class if this photo is its last, and otherwise −1."""
+        self._waiting[key := self._keys[row]].append(scores)
+        if len(self._waiting[key]) < self._sizes[key]:
+            return -1
+        return int(self._options.judge(pooled(self._waiting.pop(key)))[0].argmax())
+
+
 def _columns(
-    classifier: Classifier, options: QueryOptions, stores: Sequence[FeatureStore], rows: Tensor, labels: np.ndarray
+    classifier: Classifier,
+    options: QueryOptions,
+    stores: Sequence[FeatureStore],
+    rows: Tensor,
+    labels: np.ndarray,
+    pool: _Pool,
 ) -> Columns:
     """Reduce each photo to a few numbers, so that memory does not grow as photos times classes."""
     counts = np.array(list(classifier.photo_counts.values()))
@@ -135,6 +182,14 @@ def _columns(
             "unknown": unknown,
             "familiarity": scores.familiarity,
         }
+        each = list(map(Scores, *scores))
+        columns["pooled"] = np.array([pool.add(row, own) for row, own in enumerate(each, start)])
+        said = map(options.choose, probabilities, scores.familiarity, unknown)
+        outcomes = [
+            (choice.level.rank, choice.level.members[label] == choice.group) if choice else ("", False)
+            for choice, label in zip(said, truth, strict=True)
+        ]
+        columns["answer_rank"], columns["answer_right"] = map(np.array, zip(*outcomes, strict=True))
         for number, (_, streams) in enumerate(members, start=1):
             prefix = f"stream/{number}:" if len(members) > 1 else "stream/"
             for name, alone in streams.items():
@@ -181,6 +236,7 @@ def _figures(
         "unknown": metrics.percent(columns["unknown"]),
         "streams": under("stream/"),
         "ranks": under("rank/"),
+        "answers": _answer_figures(columns["answer_rank"], columns["answer_right"]),
         "by_training_photos": metrics.by_training_photos(labels, right, confidence, columns["unknown"], counts),
         "confused": metrics.confused_pairs(labels, predicted, classifier.classes),
         "classes": classes,
@@ -195,6 +251,11 @@ def _figures(
         zero_shot = metrics.mean_per_class(labels[is_unseen], columns["zero_shot"][is_unseen])
         figures.update({"zero_shot": zero_shot, "seen": seen, "unseen": unseen, "harmonic": harmonic})
     return figures
+
+
+def _answer_figures(ranks: np.ndarray, right: np.ndarray) -> dict[str, AnswerFigures]:
+    masks = {"any": ranks != ""} | {rank: ranks == rank for rank, _ in Counter(ranks.tolist()).most_common() if rank}
+    return {r: {"images": metrics.percent(m), "right": metrics.percent(right[m])} for r, m in masks.items() if m.any()}
 
 
 def _outside_figures(inside: Columns, outside: Columns, classes: set[str]) -> OutsideFigures:

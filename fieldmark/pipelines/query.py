@@ -19,9 +19,21 @@ def query(
     prior: PathLike | None = None,
     given: Given | None = None,
     names: PathLike | None = None,
+    root: PathLike | None = None,
+    min_confidence: float | None = None,
     device: str | None = None,
     settings: QuerySettings | None = None,
 ) -> list[Answer]:
     """Load a model and name the class of each photo. See `Classifier.query`."""
     classifier = load(model, device=device, settings=settings)
-    return classifier.query(photos, top=top, among=among, rank=rank, prior=prior, given=given, names=names)
+    return classifier.query(
+        photos,
+        top=top,
+        among=among,
+        rank=rank,
+        prior=prior,
+        given=given,
+        names=names,
+        root=root,
+        min_confidence=min_confidence,
+    )

@@ -89,6 +89,15 @@ def from_size(x: float, y: float, width: float, height: float) -> Box:
     return x, y, x + width, y + height
 
 
+def in_shares(photo: Path, numbers: Sequence[Any]) -> Region:
+    """Read a box's left, top, width and height as shares of the photo's sides, as camera-trap formats give them."""
+    sizes = [float(number) for number in numbers]
+    if len(sizes) != 4 or not all(-0.5 < size < 1.5 for size in sizes):
+        raise ValueError(f"the box {list(numbers)} is not four numbers from 0 to 1")
+    left, top, right, bottom = (round(edge, 6) for edge in from_size(*sizes))
+    return Region(photo, (left, top, right, bottom), in_pixels=False)
+
+
 def read_regions(table: Table, paths: Sequence[Path]) -> list[Region | None]:
     """Give each row's box, or None where it has none. Boxes are shares if none of them goes far past 1."""
     form, cells = _box_cells(table)
@@ -101,6 +110,10 @@ def read_regions(table: Table, paths: Sequence[Path]) -> list[Region | None]:
     return [box and Region(path, box, in_pixels) for path, box in zip(paths, boxes, strict=True)]
 
 
+def box_columns(table: Table) -> list[int]:
+    return _box_layout(table)[1]
+
+
 def _in_pixels(boxes: Sequence[Box | None]) -> bool:
     return any(max(box) > 1.5 for box in boxes if box)
 
@@ -110,18 +123,25 @@ def _split(cell: str) -> list[str]:
 
 
 def _box_cells(table: Table) -> tuple[str, list[list[str]]]:
+    form, columns = _box_layout(table)
+    if len(columns) == 1:
+        return form, [_split(cell) for cell in table.column(columns[0])]
+    return form, [[row.cells[column] for column in columns] for row in table.rows]
+
+
+def _box_layout(table: Table) -> tuple[str, list[int]]:
     keys = [name_key(cell).replace(" ", "") for cell in table.header]
     # The columns `box_width` and `box_height` come before a plain `width` and `height`.
     columns = {key: index for index, key in enumerate(keys)}
     columns |= {re.sub("^b?box", "", key): index for index, key in enumerate(keys) if re.match("b?box", key)}
     for form, names in _LAYOUTS:
         if all(name in columns for name in names):
-            return form, [[row.cells[columns[name]] for name in names] for row in table.rows]
+            return form, [columns[name] for name in names]
     if "" in columns and keys[columns[""]]:
-        return "size", [_split(cell) for cell in table.column(columns[""])]
+        return "size", [columns[""]]
     if partial := [name for name in ("xmin", "xmax", "x1", "x2", "xcenter") if name in columns]:
         raise InputError(f"{table.path}: has the column {partial[0]}, but no whole box. Use xmin, ymin, xmax and ymax.")
-    return "size", [[] for _ in table.rows]
+    return "size", []
 
 
 def _box(form: str, cells: Sequence[str], decimal: str, *, where: str) -> Box:

@@ -1,4 +1,4 @@
-"""Labelled photos on disk: class folders, a table of paths and labels, or a public data set as downloaded."""
+"""Labelled photos on disk: class folders, a table of paths and labels, a camera-trap package or a public data set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,8 @@ from fieldmark.data.classes.class_lists import read_class_list
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.ranks import Ranks
 from fieldmark.data.photos.aircraft import aircraft_samples
+from fieldmark.data.photos.camtrap import package_samples
+from fieldmark.data.photos.camtrap_tables import is_package
 from fieldmark.data.photos.cub import cub_samples
 from fieldmark.data.photos.folders import read_folders
 from fieldmark.data.photos.nesting import ClassFolders
@@ -50,8 +52,8 @@ class Dataset:
 def read_dataset(source: PathLike, names: Names, class_folders: ClassFolders | None = None) -> Dataset:
     """List a data set's photos without opening any. A class keeps the spelling of its first split."""
     path, class_folders = existing(source), class_folders or ClassFolders()
-    if path.is_file():
-        samples, ranks = read_samples(path)
+    if path.is_file() or is_package(path):
+        samples, ranks = package_samples(path) if is_package(path) else read_samples(path)
         listed = [[label] for label in dict.fromkeys(sample.label for sample in samples)]
     elif known := cub_samples(path) or cars_samples(path) or aircraft_samples(path):
         listed, samples, ranks = [[sample.label for sample in known]], known, {}
@@ -90,7 +92,7 @@ def read_classes(sources: Sequence[Path], names: Names, class_folders: ClassFold
     """Join the classes of data sets and of lists. In a table, the known classes show which column to read."""
     by_key: dict[str, str] = {}
     for source in sources:
-        if existing(source).is_dir() or is_photo_table(source):
+        if existing(source).is_dir() or is_package(source) or is_photo_table(source):
             listed = read_dataset(source, names, class_folders).classes
         else:
             listed = read_class_list(source, class_folders.known, names)

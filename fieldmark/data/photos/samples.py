@@ -1,21 +1,23 @@
 """A labelled photo, and tables of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fieldmark.data.base.errors import InputError, listing
 from fieldmark.data.base.files import content_suffix
 from fieldmark.data.base.progress import log
 from fieldmark.data.classes.names import name_key
 from fieldmark.data.classes.ranks import Ranks
-from fieldmark.data.photos.boxes import Region, read_regions
+from fieldmark.data.photos.boxes import Region, box_columns, read_regions
 from fieldmark.data.tables.class_column import (
     TAXONOMIC_RANKS,
     ClassColumn,
     find_class_column,
     header_key,
+    is_class_header,
     is_id_header,
     is_text,
     lies_within,
@@ -32,8 +34,9 @@ _PATH_HEADERS = (
     *("image name", "image file", "img", "img path", "photo path", "relative path"),
 )
 _SPLIT_HEADERS = ("set", "data set", "dataset", "subset", "partition", "group")
-_GROUP_HEADERS = ("group", "burst", "sequence", "seq", "observation")
-_ENDING = re.compile(r"^(.*(?:path|name))s$|^(burst|seq|sequence|observation) id$")
+_GROUP_HEADERS = ("group", "burst", "sequence", "seq", "observation", "event")
+_SITE_HEADERS = ("site", "location", "deployment")
+_ENDING = re.compile(r"^(.*(?:path|name))s$|^(burst|seq|sequence|observation|event|group|site|location|deployment) id$")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,18 @@ class Sample:
     group: str = ""  # Photos of one class that share a group count as one.
     region: Region | None = None  # Where its subject is.
     frame: Region | None = None  # What stands for the whole photo, if not all of the file.
+    site: str = ""  # A hold-out takes all of a site's photos or none.
+
+
+class Sighting(NamedTuple):
+    """A photo that is to be named, with what the file that lists it says."""
+
+    path: Path
+    region: Region | None = None
+    group: tuple[str, ...] = ()  # Its name comes last, after whatever that name is unique within.
+    cells: Mapping[str, str] = {}  # The rest of its row, by header.
+    where: str = ""
+    group_header: str = ""  # Of the cell that gave its group.
 
 
 def is_photo_table(path: Path) -> bool:
@@ -58,17 +73,18 @@ def read_samples(path: Path) -> tuple[list[Sample], Ranks]:
     taken = [*_positions(table.header, _PATH_HEADERS), *_positions(table.header, _GROUP_HEADERS), *splits]
     column = _label_column(table, taken)
     labels, empty = table.column(column.position), [""] * len(files)
-    kinds = [p for p in _positions(table.header, ("group",)) if _holds_kinds(table.column(p), labels)]
-    bursts = [p for p in _positions(table.header, _GROUP_HEADERS) if p not in (*kinds, *splits)]
-    split_cells, groups = (table.column(found[0]) if found else empty for found in (splits, bursts))
-    samples = []
-    rows = zip(table.rows, files, labels, split_cells, groups, read_regions(table, files), strict=True)
-    for row, file, label, split, group, region in rows:
+    kinds = _kind_columns(table, labels)
+    split_cells = table.column(splits[0]) if splits else empty
+    samples, regions = [], read_regions(table, files)
+    groups = _groups(table, _group_column(table, [*kinds, *splits]))
+    rows = zip(table.rows, files, labels, split_cells, groups, regions, strict=True)
+    for row, file, label, split, (site, group), region in rows:
         if not label:
             raise InputError(f"{path}:{row.line}: lacks a label in {column}. Fill it in, or delete the row.")
         if split and name_key(split) not in SPLITS:
             raise InputError(f"{path}:{row.line}: unknown split '{split}'. Write train, val or test.")
-        samples.append(Sample(file, label, SPLITS.get(name_key(split), "all"), group, region))
+        group = f"{site}/{group}" if site and group else group
+        samples.append(Sample(file, label, SPLITS.get(name_key(split), "all"), group, region, site=site))
     ranks = {}
     for position in [*_positions(table.header, (*TAXONOMIC_RANKS, "species")), *kinds]:
         if lies_within(labels, cells := table.column(position)):
@@ -76,15 +92,45 @@ def read_samples(path: Path) -> tuple[list[Sample], Ranks]:
     return samples, ranks
 
 
-def read_detections(path: Path) -> tuple[list[Path], list[Region | None]]:
-    """Read a table of paths, with or without boxes, as a detector writes it."""
-    if rows := [row for row in read_rows(path) if len(row.cells) == 1]:
-        names = [row.cells[0] for row in rows]
-        if len(rows) == len(read_rows(path)) and _positions(names[:1], _PATH_HEADERS):
-            return [beside(path, name) for name in names[1:]], [None for _ in names[1:]]
+def table_sightings(path: Path) -> list[Sighting]:
+    """Read a table of paths, with any boxes, groups and further columns."""
+    lines = [row.cells for row in read_rows(path)]
+    if lines and all(len(cells) == 1 for cells in lines) and _positions(lines[0], _PATH_HEADERS):
+        return [Sighting(beside(path, cells[0])) for cells in lines[1:]]
     table = read_table(path)
-    files = _files(table)
-    return files, read_regions(table, files)
+    files, splits = _files(table), _split_column(table)
+    taken = {*_positions(table.header, _PATH_HEADERS), *box_columns(table), *splits}
+    # A table that was made for `train` may number each class's bursts from 1.
+    named = [p for p, header in enumerate(table.header) if p not in taken and is_class_header(header)]
+    labels = ["/".join(row.cells[p] for p in named if header_key(table.header[p]) != "name") for row in table.rows]
+    grouping = _group_column(table, [*_kind_columns(table, labels), *splits])
+    others = {table.header[p]: p for p in range(len(table.header)) if p not in (*taken, *named)}
+    sightings, header = [], "".join(table.header[p] for p in grouping)
+    rows = zip(table.rows, files, read_regions(table, files), labels, _groups(table, grouping), strict=True)
+    for row, file, region, label, (site, group) in rows:
+        cells = {name: row.cells[p] for name, p in others.items() if row.cells[p]}
+        key = (label, site, group) if group else ()
+        sightings.append(Sighting(file, region, key, cells, f"{path}:{row.line}", header))
+    return sightings
+
+
+def _group_column(table: Table, besides: Sequence[int]) -> list[int]:
+    return [p for p in _positions(table.header, _GROUP_HEADERS) if p not in besides][:1]
+
+
+def _groups(table: Table, column: Sequence[int]) -> list[tuple[str, str]]:
+    """Give each row's site and group. Either may be empty."""
+    found = (_positions(table.header, _SITE_HEADERS), column)
+    sites, groups = (table.column(positions[0]) if positions else [""] * len(table.rows) for positions in found)
+    return [(_unless_missing(site), _unless_missing(group)) for site, group in zip(sites, groups, strict=True)]
+
+
+def _unless_missing(cell: str) -> str:
+    return "" if cell.casefold() in ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?") else cell
+
+
+def _kind_columns(table: Table, labels: Sequence[str]) -> list[int]:
+    return [p for p in _positions(table.header, ("group",)) if _holds_kinds(table.column(p), labels)]
 
 
 def _positions(header: Sequence[str], wanted: Sequence[str]) -> list[int]:

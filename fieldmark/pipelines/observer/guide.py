@@ -1,12 +1,9 @@
-"""A model's facts, looked up by name, and how much a statement about one of them counts."""
+"""A model's facts, looked up by name, and the statements that people make about them."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
 
 from fieldmark.data.base.errors import InputError, choose_from, listing
 from fieldmark.data.classes.facts import Fact
@@ -14,25 +11,13 @@ from fieldmark.kg.tables.cells import is_unknown
 from fieldmark.kg.tables.columns import relation_name
 from fieldmark.kg.tables.headers import Header
 from fieldmark.pipelines.observer.measurements import Measurement
+from fieldmark.pipelines.observer.statements import Statement
 from fieldmark.pipelines.observer.traits import Categories, Months, Stated, Trait, spelling_key
 
-# A statement divides a class's odds by at most 1 / DOUBT, so it cannot overturn a photo that is over 90% sure.
-DOUBT = 1 / 9
 _ANY_MONTHS = ("month", "date", "time stamp", "timestamp", "date time", "datetime", "observed on", "event date")
 _LEAST = re.compile(r"\bmin(imum)?\b")
 
 Given = str | Mapping[str, object] | Iterable[str]
-
-
-class Statement(NamedTuple):
-    fact: str
-    log_weights: np.ndarray | None  # (C,), or None for "I do not know".
-
-
-def weights(agreement: np.ndarray) -> np.ndarray:
-    """Give the factor on each class's probability. One that lacks the fact does as well as the best that has it."""
-    best = np.nan_to_num(agreement).max(axis=0)
-    return DOUBT + (1 - DOUBT) * np.where(np.isnan(agreement), best, agreement)
 
 
 class Guide:
@@ -72,8 +57,9 @@ class Guide:
         self._traits |= {part: self._read(part, stated[self._relations[part]]) for part in parts}
         for name in {*names} - {*self._traits}:
             least, most = (self._traits[part] for part in self.ranges[name])
-            is_range = isinstance(least, Measurement) and isinstance(most, Measurement) and least.unit == most.unit
-            self._traits[name] = least.up_to(name, most) if is_range else least  # type: ignore[attr-defined]
+            if isinstance(least, Measurement) and isinstance(most, Measurement) and least.unit == most.unit:
+                least = least.up_to(name, most)
+            self._traits[name] = least
         return [self._traits[name] for name in names]
 
     def _read(self, name: str, stated: Stated) -> Trait:
@@ -115,7 +101,7 @@ class Guide:
             return Statement(trait.name, None)
         if isinstance(trait, Measurement):
             trait = trait.read_in(Header.parse(label).unit)
-        return Statement(trait.name, np.log(weights(trait.agreement(text))))
+        return Statement.of(trait.name, trait.agreement(text))
 
     def statements(self, given: Given | None) -> list[Statement]:
         found = []

@@ -8,15 +8,16 @@ from typing import TypedDict
 import numpy as np
 
 from fieldmark.data.classes.ranks import is_rank
-from fieldmark.pipelines.observer.guide import Guide, weights
+from fieldmark.pipelines.observer.guide import Guide
 from fieldmark.pipelines.observer.measurements import Measurement
+from fieldmark.pipelines.observer.statements import weights
 from fieldmark.pipelines.observer.traits import Categories, Trait
 
 MOST_QUESTIONS = 3
-_MOST_OFFERED = 8
+_MOST_OFFERED = 15
 _MOST_VALUES = 300
 _MOST_CANDIDATES = 30
-_LEAST_BITS = 0.01
+_LEAST_GAIN = 0.001
 _WORDS_IN_A_VALUE = 6
 # What is looked up in a book, or learnt over years, and not seen in an encounter.
 _UNOBSERVABLE = re.compile(
@@ -57,13 +58,15 @@ class Questions:
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give each class's agreement with every choice, its chance of that answer, and where each trait's start."""
         parts = [np.stack([t.agreement(c) for c in t.choices], axis=1).astype(np.float32) for t in self._traits]
-        chances = [own / own.sum(axis=1, keepdims=True) for own in map(weights, parts)]
+        chances = [own / own.sum(axis=1, keepdims=True) for own in map(weights, map(np.nan_to_num, parts))]
         return np.hstack(parts), np.hstack(chances), np.cumsum([0, *(part.shape[1] for part in parts)])
 
     def best(self, probabilities: np.ndarray, groups: np.ndarray, settled: Container[str]) -> list[Question]:
-        """Rank the facts by the mutual information between the observer's answer and the photo's group.
+        """Rank the facts by how much the answer is expected to raise the probability of the true group.
 
-        I = H(answer) − Σ_g p(g) H(answer | g)
+        gain = Σ_answer p(answer) Σ_g p(g | answer)² − Σ_g p(g)²
+
+        On held-out photos this corrects more of them than mutual information, which also prizes ruling out long shots.
 
         Args:
             groups: for each class, the number of what is to be told apart: itself, or its group at a rank.
@@ -79,22 +82,21 @@ class Questions:
         usual = shares @ (chances[rows] * is_known) / np.maximum(shares @ is_known, 1e-300)
         joint = shares[:, None] * np.where(is_known, chances[rows], usual)
         membership = np.unique(groups[rows])[:, None] == groups[rows]
-        joint, expected = membership @ joint, np.outer(membership @ shares, usual)
-        ratios = np.divide(joint, expected, out=np.ones_like(joint), where=(joint > 0) & (expected > 0))
-        bits = np.add.reduceat((joint * np.log2(ratios)).sum(axis=0), starts[:-1])
-        order = [n for n in np.argsort(-bits, kind="stable") if self._traits[n].name not in settled]
+        # The same sum, as each group's variance over the answers.
+        surprises = membership @ joint - np.outer(membership @ shares, usual)
+        gains = np.add.reduceat((surprises**2).sum(axis=0) / np.maximum(usual, 1e-300), starts[:-1])
+        order = [n for n in np.argsort(-gains, kind="stable") if self._traits[n].name not in settled]
         support = shares @ np.nan_to_num(agreements[rows])
         return [
             {"fact": self._traits[n].name, "values": _offered(self._traits[n], support[starts[n] : starts[n + 1]])}
             for n in order[:MOST_QUESTIONS]
-            if bits[n] >= _LEAST_BITS
+            if gains[n] >= _LEAST_GAIN
         ]
 
 
 def _offered(trait: Trait, support: np.ndarray) -> list[str]:
-    """Offer months and sizes whole and in order, and otherwise the likeliest values."""
+    """Offer months and sizes whole and in order, and other values with the likeliest first."""
     choices = trait.choices
     if type(trait) is not Categories:
         return list(choices)
-    order = np.argsort(-support, kind="stable")[:_MOST_OFFERED]
-    return [choices[n] for place, n in enumerate(order) if place < 2 or support[n] >= 0.02 * support.max()]
+    return [choices[n] for n in np.argsort(-support, kind="stable")[:_MOST_OFFERED]]

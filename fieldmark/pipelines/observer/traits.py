@@ -23,7 +23,8 @@ _AROUND_A_MONTH = re.compile(r"\b(?:(?:early|mid|late|in|from|of|the)\b-?|\d+(?:
 
 
 class Trait(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     @property
     def choices(self) -> list[str]:

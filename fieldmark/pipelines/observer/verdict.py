@@ -1,11 +1,17 @@
 """The narrowest thing that can be said of a photo for sure: its class, or else a group."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-SURE = 0.8
+# These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
+SURE, SURE_OF_A_WIDER_GROUP = 0.8, 0.9
+# A look-alike that the model lacks can lead by far, but it is seldom quite familiar. So as familiarity falls from
+# `FAMILIAR` to 0, the log-odds that a class needs rise by `_WARINESS`: from 80% to 98.8%.
+FAMILIAR, _WARINESS = 40, 3
+_CLASSES_IN_A_NARROW_GROUP = 3  # On average. Such a look-alike is as often outside a group this small as within it.
 
 
 class Verdict(TypedDict):
@@ -22,9 +28,23 @@ class Level(NamedTuple):
     members: np.ndarray  # (C,): each class's group, or len(names) if it has none.
 
 
-def narrowest_sure(levels: Sequence[Level], probabilities: np.ndarray) -> Verdict | None:
-    for rank, names, members in levels:
-        totals = np.bincount(members, probabilities)[: len(names)]
-        if totals.max() >= SURE:
-            return {"name": names[totals.argmax()], "rank": rank, "probability": float(f"{totals.max():.6g}")}
+class Choice(NamedTuple):
+    level: Level
+    group: int
+    probability: float
+
+    def verdict(self) -> Verdict:
+        return {"name": self.level.names[self.group], "rank": self.level.rank, "probability": self.probability}
+
+
+def narrowest_sure(levels: Sequence[Level], probabilities: np.ndarray, familiarity: float) -> Choice | None:
+    """Go through the levels, the narrowest first, until one has a group that is sure."""
+    odds = SURE / (1 - SURE) * math.exp(_WARINESS * (1 - min(max(familiarity / FAMILIAR, 0), 1)))
+    for level in levels:
+        needed = SURE if level is levels[0] else SURE_OF_A_WIDER_GROUP
+        if len(level.members) < _CLASSES_IN_A_NARROW_GROUP * len(level.names):
+            needed = max(needed, odds / (1 + odds))
+        totals = np.bincount(level.members, probabilities)[: len(level.names)]
+        if totals.max() >= needed:
+            return Choice(level, int(totals.argmax()), float(f"{totals.max():.6g}"))
     return None

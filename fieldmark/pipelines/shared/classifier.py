@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import tee
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fieldmark.data.base.errors import InputError, choose_from
-from fieldmark.data.base.files import PathLike
+from fieldmark.data.base.files import PathLike, existing
+from fieldmark.data.base.progress import track
 from fieldmark.data.base.settings import PRECISIONS, choice, override
 from fieldmark.data.classes.class_lists import ClassList, read_class_list
 from fieldmark.data.classes.embeddings import Embeddings
@@ -20,11 +21,15 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.classes.ranks import Ranks, groupings, is_rank
 from fieldmark.data.model_folder import INT8_HEAD, Manifest
-from fieldmark.data.photos.decoding import Photo
+from fieldmark.data.photos.decoding import Photo, Unreadable
+from fieldmark.data.photos.megadetector import Detections, DetectorOptions
+from fieldmark.data.photos.sightings import read_sightings
+from fieldmark.pipelines.observer.columns import ColumnReader
 from fieldmark.pipelines.observer.guide import Given, Guide
 from fieldmark.pipelines.observer.questions import Questions
 from fieldmark.pipelines.observer.verdict import Level
-from fieldmark.pipelines.shared.photo_inputs import Photos, named_photos
+from fieldmark.pipelines.shared.answering import answers
+from fieldmark.pipelines.shared.photo_inputs import Photos, listed, sources
 from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
 from fieldmark.vision.encoder.outputs import Scorer, Scores, averaged
@@ -122,16 +127,23 @@ class Classifier:
         prior: PathLike | None = None,
         given: Given | None = None,
         names: PathLike | None = None,
+        root: PathLike | None = None,
+        min_confidence: float | None = None,
     ) -> list[Answer]:
-        """Name the class of each photo, in order. Photos are paths, folders, tables, PIL images or arrays.
+        """Name the class of each photo, in order. Those of one group or event get one pooled answer.
+
+        Photos are paths, folders, tables, MegaDetector's results, Camtrap DP packages, PIL images or arrays.
 
         Args:
             among: the only classes that can be right.
             rank: a fact, such as `family`, by which to sum the classes' probabilities.
             prior: how common each class is, if not as in training: `uniform`, `train` or a table.
             given: what the observer knows, as `{"month": "June"}` or `["month=June"]`.
+            root: the folder that MegaDetector was run on, if its results are not in it.
+            min_confidence: of the detections to name, if not the detector's usual one.
         """
-        return list(self.stream(photos, top=top, among=among, rank=rank, prior=prior, given=given, names=names))
+        asked = self.options(top=top, among=among, rank=rank, prior=prior, given=given, names=names)
+        return list(self._answers(photos, asked, DetectorOptions(root, min_confidence)))
 
     def stream(
         self,
@@ -143,12 +155,41 @@ class Classifier:
         prior: PathLike | None = None,
         given: Given | None = None,
         names: PathLike | None = None,
+        root: PathLike | None = None,
+        min_confidence: float | None = None,
     ) -> Iterator[Answer]:
         """Do as `query` does, but yield each answer as it is ready."""
         options = self.options(top=top, among=among, rank=rank, prior=prior, given=given, names=names)
-        for_names, for_pixels = tee(named_photos(photos, self.crop_to_box))
-        found = zip(for_names, self.scores(photo.shown for photo in for_pixels), strict=True)
-        return (options.answer(photo.name, scores, photo.box) for photo, scores in found)
+        return self._answers(photos, options, DetectorOptions(root, min_confidence))
+
+    def _answers(self, photos: Photos, options: QueryOptions, detector: DetectorOptions) -> Iterator[Answer]:
+        found = sources(photos, self.crop_to_box, partial(read_sightings, detector=detector))
+        return answers(found, self, options, ColumnReader(self.guide))
+
+    def classify_detections(
+        self,
+        results: PathLike,
+        *,
+        top: int = 5,
+        among: ClassList | None = None,
+        rank: str | None = None,
+        prior: PathLike | None = None,
+        given: Given | None = None,
+        names: PathLike | None = None,
+        root: PathLike | None = None,
+        min_confidence: float | None = None,
+    ) -> tuple[dict[str, Any], list[Unreadable]]:
+        """Give the content of MegaDetector's results with classifications added, and the photos that are unreadable.
+
+        An animal that is like none of the classes gets an empty list of them. The options are `query`'s.
+        """
+        options = self.options(top=top, among=among, rank=rank, prior=prior, given=given, names=names)
+        detections = Detections(existing(results), DetectorOptions(root, min_confidence))
+        source = listed(detections.sightings, self.crop_to_box)
+        found = answers([source], self, options, ColumnReader(self.guide))
+        named = list(track(found, "Naming", unit="animals", total=len(source)))
+        content = detections.classified(options.groups, map(_classifications, named))
+        return content, list(dict.fromkeys(Unreadable(a["image"], a["error"]) for a in named if "error" in a))
 
     def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
         streams = map(lambda scorer, own: scorer.scores(own), self._scorers, tee(photos, len(self._scorers)))
@@ -213,6 +254,12 @@ class Classifier:
         numbers: dict[str, int] = {}
         members = [numbers.setdefault(group_of.get(name, name), len(numbers)) for name in self.classes]
         return list(numbers), np.array(members)
+
+
+def _classifications(answer: Answer) -> list[tuple[str, float]] | None:
+    if "error" in answer:
+        return None
+    return [] if answer["unknown"] else [(each["class"], each["probability"]) for each in answer["predictions"]]
 
 
 def load(model: PathLike, *, device: str | None = None, settings: QuerySettings | None = None) -> Classifier:

@@ -122,7 +122,14 @@ class LabelledPhotos:
                 firsts[position] = first_of_group.setdefault((sample.label, sample.group), position)
         leaders, bursts = firsts.unique(return_inverse=True)
         scenes = find_scenes(store.vectors[index[leaders]], labels[leaders])[bursts] if by_similarity else bursts
-        return PhotoSet(index, labels, bursts, scenes)
+        if not any(sample.site for sample in samples):
+            return PhotoSet(index, labels, bursts, scenes)
+        numbers = {"": -1} | {name: n for n, name in enumerate(sorted({sample.site for sample in samples} - {""}))}
+        sites = torch.tensor([numbers[sample.site] for sample in samples])[firsts]
+        scenes = torch.where(sites < 0, scenes, len(rows) + sites * len(classes) + labels).unique(return_inverse=True)[
+            1
+        ]
+        return PhotoSet(index, labels, bursts, scenes, sites=sites)
 
     def fitted(self, rows: Sequence[int], classes: Sequence[str]) -> dict[str, int]:
         """Give the rows as a model remembers them: each file's digest, with the number of its class."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.photos.boxes import Box
-from fieldmark.pipelines.observer.guide import Statement
 from fieldmark.pipelines.observer.questions import Question, Questions
-from fieldmark.pipelines.observer.verdict import Level, Verdict, narrowest_sure
+from fieldmark.pipelines.observer.statements import Statement, reweighed
+from fieldmark.pipelines.observer.verdict import FAMILIAR, Choice, Level, Verdict, narrowest_sure
 from fieldmark.vision.encoder.outputs import Scores
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
@@ -24,6 +24,7 @@ class Answer(TypedDict):
 
     image: str
     box: NotRequired[list[float]]  # Left, top, right and bottom, for a row of a table that has one.
+    group: NotRequired[str]  # Its burst or event, whose photos all get the same answer.
     predictions: NotRequired[list[Prediction]]
     unknown: NotRequired[bool]
     familiarity: NotRequired[float]
@@ -49,28 +50,44 @@ class QueryOptions:
         """Give the probabilities, which are 0 for the classes left out, and whether the photo is unknown."""
         logs = scores.log_probabilities.astype(np.float64) + self.shift
         is_excluded = _softmax(logs)[..., self.allowed].sum(axis=-1) < LEAST_SHARE_AMONG
-        logs = logs + sum(each.log_weights for each in self.given if each.log_weights is not None)
-        return _softmax(np.where(self.allowed, logs, -np.inf)), is_excluded | (scores.familiarity < 0)
+        probabilities = reweighed(_softmax(np.where(self.allowed, logs, -np.inf)), self.given)
+        return probabilities, is_excluded | (scores.familiarity < 0)
+
+    def choose(self, probabilities: np.ndarray, familiarity: np.ndarray, unknown: np.ndarray) -> Choice | None:
+        """Give what is sure of one photo that has been judged."""
+        return None if unknown else narrowest_sure(self.levels, probabilities, float(familiarity))
 
     def answer(self, name: str, scores: Scores | InputError, box: Box | None = None) -> Answer:
-        photo: Answer = {"image": name} if box is None else {"image": name, "box": list(box)}
+        photo = about(name, box)
         if isinstance(scores, InputError):
             return {**photo, "error": str(scores)}
         probabilities, unknown = self.judge(scores)
         totals = np.bincount(self.members, probabilities)
         possible = np.flatnonzero(np.bincount(self.members, self.allowed))
         best = possible[np.argsort(-totals[possible], kind="stable")[: self.top]].tolist()
-        verdict = None if unknown else narrowest_sure(self.levels, probabilities)
-        is_doubtful = not unknown and (verdict is None or verdict["rank"] != self.levels[0].rank)
+        choice = self.choose(probabilities, scores.familiarity, unknown)
+        # A poor photo of a known class is often just unknown, and is where an observer can help most.
+        may_be_known = not unknown or -FAMILIAR < scores.familiarity < 0
+        is_doubtful = may_be_known and not narrowest_sure(self.levels[:1], probabilities, float(scores.familiarity))
         settled = {statement.fact for statement in self.given}
         return {
             **photo,
             "predictions": [{"class": self.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
             "unknown": bool(unknown),
             "familiarity": round(float(scores.familiarity), 4),
-            "answer": verdict,
+            "answer": choice.verdict() if choice else None,
             "ask": self.questions.best(probabilities, self.members, settled) if is_doubtful else [],
         }
+
+
+def about(name: str, box: Box | None, group: str | None = None) -> Answer:
+    """Start an answer with what says which photo it is for."""
+    photo: Answer = {"image": name}
+    if box is not None:
+        photo["box"] = list(box)
+    if group is not None:
+        photo["group"] = group
+    return photo
 
 
 def _softmax(logs: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ class PhotoSet:
     bursts: Tensor  # Photos with the same number count as one. A burst lies within a class.
     scenes: Tensor  # Photos with the same number stay together in a hold-out. A scene is whole bursts of one class.
     worth: Tensor | None = None  # Against a photo that a person has labelled, if any is worth less.
+    sites: Tensor | None = None  # Where each was taken, or −1. A class's photos from one site are one scene.
 
     @classmethod
     def empty(cls) -> "PhotoSet":
@@ -38,19 +39,24 @@ class PhotoSet:
             self.labels,
             self.bursts,
             self.scenes,
-            torch.ones(len(self)) if self.worth is None else self.worth,
+            self._worth,
+            torch.full_like(self.rows, -1) if self.sites is None else self.sites,
         )
+
+    @property
+    def _worth(self) -> Tensor:
+        return torch.ones(len(self)) if self.worth is None else self.worth
 
     @cached_property
     def weights(self) -> Tensor:
         """Each photo's share of its burst's worth."""
-        return self._columns[-1] / self.bursts.bincount()[self.bursts]
+        return self._worth / self.bursts.bincount()[self.bursts]
 
     def at_full_worth(self) -> "PhotoSet":
         return replace(self, worth=None)
 
     def is_labelled(self) -> Tensor:
-        return self._columns[-1] == 1
+        return self._worth == 1
 
     def labelled(self) -> "PhotoSet":
         return self[self.is_labelled()]
@@ -97,7 +103,31 @@ class PhotoSet:
         return replace(self, bursts=torch.where(self.in_one_scene()[self.labels], 2 * self.bursts + 1, 2 * self.scenes))
 
     def hold_out(self, share: float, generator: torch.Generator) -> tuple["PhotoSet", "PhotoSet"]:
-        """Split off a share of each class's scenes, but never its last."""
+        """Split off whole sites where that can be done, and otherwise scenes."""
+        is_held = self._held_scenes(share, generator)
+        if self.sites is not None and (at_held_site := self._held_sites(self.sites, share, generator)).any():
+            is_held = torch.where(self.sites < 0, is_held, at_held_site)
+        return self[~is_held], self[is_held]
+
+    def _held_sites(self, sites: Tensor, share: float, generator: torch.Generator) -> Tensor:
+        """Mask sites that hold about a share of the bursts, but never a class's last site."""
+        if not (is_placed := sites >= 0).any():
+            return is_placed
+        bursts = torch.zeros(int(sites.max()) + 1, int(self.labels.max()) + 1)  # (sites, classes)
+        bursts.index_put_((sites[is_placed], self.labels[is_placed]), self.weights[is_placed], accumulate=True)
+        sites_left, wanted = (bursts > 0).sum(dim=0), share * bursts.sum()
+        held: list[int] = []
+        # A site that holds most of the photos is taken only if no other can be.
+        order = torch.randperm(len(bursts), generator=generator)
+        for site in order[(bursts.sum(dim=1)[order] > bursts.sum() / 2).argsort(stable=True)].tolist():
+            size, present = bursts[site].sum(), bursts[site] > 0
+            if size and (sites_left[present] > 1).all() and (not held or size < 2 * wanted):
+                sites_left, wanted = sites_left - present.long(), wanted - size
+                held.append(site)
+        return torch.isin(sites, torch.tensor(held, dtype=torch.long))
+
+    def _held_scenes(self, share: float, generator: torch.Generator) -> Tensor:
+        """Mask a share of each class's scenes, but never its last."""
         parts = self.separable()
         counts = parts.counts()
         quota = (share * counts).round().clamp_min(1).minimum(counts - 1)
@@ -105,5 +135,4 @@ class PhotoSet:
         pairs = (counts == 2).nonzero()[:, 0]
         if len(pairs) >= _MANY_CLASSES:
             quota[pairs[torch.randperm(len(pairs), generator=generator)[::2]]] = 0
-        is_held = parts.ranks(generator) < quota[self.labels]
-        return self[~is_held], self[is_held]
+        return parts.ranks(generator) < quota[self.labels]

@@ -9,7 +9,7 @@ from PIL import Image
 from fieldmark import InputError
 from fieldmark.data.photos.boxes import Region
 from fieldmark.data.photos.decoding import load_photo, upright_size
-from fieldmark.data.photos.samples import read_detections
+from fieldmark.data.photos.samples import table_sightings
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from fieldmark.data.photos.samples import read_detections
     ],
 )
 def test_boxes_as_detectors_write_them(write, tmp_path, table):
-    _, (region,) = read_detections(write("t.csv", table))
+    (region,) = (found.region for found in table_sightings(write("t.csv", table)))
     assert (region.photo, region.shares(200, 100)) == (tmp_path / "a.jpg", pytest.approx((0.1, 0.1, 0.3, 0.4)))
 
 
@@ -33,7 +33,7 @@ def test_boxes_as_detectors_write_them(write, tmp_path, table):
     "table", ["path\na.jpg", "path,x,y,w,h\na.jpg,,,,", "path,bbox\na.jpg,", "path,width,height\na.jpg,9,9"]
 )
 def test_a_row_with_no_box_is_the_whole_photo(write, tmp_path, table):
-    assert read_detections(write("t.csv", table)) == ([tmp_path / "a.jpg"], [None])
+    assert [found[:2] for found in table_sightings(write("t.csv", table))] == [(tmp_path / "a.jpg", None)]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_row_with_no_box_is_the_whole_photo(write, tmp_path, table):
 )
 def test_bad_boxes(write, table, message):
     with pytest.raises(InputError, match=message):
-        read_detections(write("t.csv", table))
+        table_sightings(write("t.csv", table))
 
 
 @given(st.lists(st.sampled_from([*',,,;\n"-[] ', "1", "0.5", "30", "1e9", "nan", "a.jpg"]), max_size=25))
@@ -54,7 +54,7 @@ def test_any_rows_give_sound_boxes_or_a_message(tmp_path_factory, parts):
     path = tmp_path_factory.getbasetemp() / "boxes.csv"
     path.write_text("path,x,y,w,h\n" + "".join(parts))
     with suppress(InputError):
-        boxes = [found.box for found in read_detections(path)[1] if isinstance(found, Region)]
+        boxes = [found.region.box for found in table_sightings(path) if isinstance(found.region, Region)]
         assert all(left < right and top < bottom for left, top, right, bottom in boxes)
 
 
