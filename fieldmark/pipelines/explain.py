@@ -18,7 +18,7 @@ from fieldmark.pipelines.shared.classifier import Classifier, load
 from fieldmark.pipelines.shared.query_options import QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
 from fieldmark.report.explanation_page import PAGE_PIXELS, ExplanationPage
-from fieldmark.report.headline import Choice, Headline, headline
+from fieldmark.report.headline import Among, Headline, headline
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores
@@ -117,5 +117,5 @@ def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, op
 def headline_of(scores: Scores, options: QueryOptions, names: Mapping[str, str], *, verb: str = "listed") -> Headline:
     """Word the answer. `names` has each class's readable name, and `verb` says how any were picked out."""
     unrestricted, _ = replace(options, allowed=np.ones_like(options.allowed)).judge(scores)
-    choice = Choice(names, int(options.allowed.sum()), float(unrestricted[options.allowed].max()), verb)
-    return headline(replace(options, top=2).answer("", scores), choice)
+    among = Among(names, int(options.allowed.sum()), float(unrestricted[options.allowed].max()), verb)
+    return headline(replace(options, top=2).answer("", scores), among)

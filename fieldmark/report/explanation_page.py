@@ -1,7 +1,7 @@
 """An explanation as HTML: for a file of its own, and for `serve`'s page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,9 @@ class _Line(NamedTuple):
     """A line under the photo: a fact, a numbered box, or both."""
 
     seen: SeenFact | None
-    mark: PlacedMark | None
-    close_up: Image.Image | None
-    exemplars: Sequence[np.ndarray]
+    mark: PlacedMark | None = None
+    close_up: Image.Image | None = None
+    exemplars: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,13 @@ class ExplanationPage:
         boxes = boxes or [place.box for place in places]
         close_ups = [crop(self.picture, box, pixels=_CLOSE_UP_PIXELS) for box in boxes]
         numbered = zip(placed_marks(boxes, self.picture.size), close_ups, strict=True)
-        return [
-            *(_Line(None, *next(numbered), place.exemplars) for place in places),
-            *(_Line(seen, *(next(numbered) if seen.box else (None, None)), ()) for seen in case.seen),
-        ]
+        lines = [_Line(None, *next(numbered), place.exemplars) for place in places]
+        return lines + [_Line(seen, *next(numbered)) if seen.box else _Line(seen) for seen in case.seen]
+
+    def behind_the_facts(self, case: Case) -> Case | None:
+        """Give the case without its facts, if they took the place of marks that have training patches to show."""
+        is_hidden = any(seen.box for seen in case.seen) and any(len(mark.exemplars) for mark in case.marks)
+        return replace(case, seen=[]) if is_hidden else None
 
     def heat_map(self, heat: np.ndarray) -> Image.Image:
         small = (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastapi import FastAPI
 
 from fieldmark.pipelines.shared.classifier import Classifier
+from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.web.app import new_app, with_page
 from fieldmark.web.guide_routes import guide_routes
 from fieldmark.web.limits import Limits
@@ -14,6 +15,7 @@ from fieldmark.web.photo_routes import photo_routes
 def create_app(classifier: Classifier, settings: Limits, *, hosts: Sequence[str]) -> FastAPI:
     """Make the app. It answers only requests that call it by one of `hosts`."""
     app = new_app(settings, hosts=hosts)
-    app.include_router(guide_routes(classifier), prefix="/api")
-    app.include_router(photo_routes(classifier, settings), prefix="/api")
+    explainer = Explainer(classifier.models[0])
+    app.include_router(guide_routes(classifier, explainer), prefix="/api")
+    app.include_router(photo_routes(classifier, explainer, settings), prefix="/api")
     return with_page(app, "static")

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException
 
-from fieldmark.data.classes.fact_text import describe, differences
+from fieldmark.data.classes.fact_text import describe
 from fieldmark.data.classes.ranks import hierarchy, is_rank
 from fieldmark.data.classes.readable import readable, readable_names
 from fieldmark.pipelines.neighbours import look_alikes, nearest_classes
@@ -14,14 +14,15 @@ from fieldmark.pipelines.observer.questions import is_observable
 from fieldmark.pipelines.shared.classifier import Classifier
 from fieldmark.report.labels import space_label
 from fieldmark.report.pages import data_uri
+from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.vision.model import Model
 
 _LEAST_IN_A_SECTION = 3  # On average.
-_PATCHES_SHOWN = 5
+_PATCHES_SHOWN = 4
 
 
-def guide_routes(classifier: Classifier) -> APIRouter:
-    routes, model, counts = APIRouter(), classifier.models[0], classifier.photo_counts
+def guide_routes(classifier: Classifier, explainer: Explainer) -> APIRouter:
+    routes, model, counts = APIRouter(), explainer.model, classifier.photo_counts
     embeddings, names = model.embeddings, readable_names(model.classes)
     ranks = {rank: of for rank, of in hierarchy(embeddings).items() if is_rank(rank)}
     roomy = [of for of in ranks.values() if _LEAST_IN_A_SECTION * len(set(of.values())) <= len(of)]
@@ -64,8 +65,7 @@ def guide_routes(classifier: Classifier) -> APIRouter:
     @routes.get("/differences")
     def between(name: str, other: str) -> list[dict[str, str]]:
         """List the facts in which two classes differ most."""
-        own, theirs = (embeddings.facts.get(find(each), []) for each in (name, other))
-        return [difference._asdict() for difference in differences(own, theirs)]
+        return [difference._asdict() for difference in explainer.differences(find(name), find(other))]
 
     @routes.get("/facts")
     @cache

@@ -33,9 +33,9 @@ Given = Annotated[list[str] | None, Form(description="What the observer knows, a
 _CASES_ON_THE_PAGE = 2
 
 
-def photo_routes(classifier: Classifier, limits: Limits) -> APIRouter:
+def photo_routes(classifier: Classifier, explainer: Explainer, limits: Limits) -> APIRouter:
     routes, batcher, held = APIRouter(), Batcher(classifier), HeldPhotos()
-    explainer, names = Explainer(classifier.models[0]), readable_names(classifier.classes)
+    names = readable_names(classifier.classes)
 
     async def read(upload: UploadFile, box: str) -> Photo:
         content = await upload.read()

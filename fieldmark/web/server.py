@@ -60,10 +60,13 @@ def review(
 
 def _listening(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         other = "--port" if host == _LOOPBACK else "--port or --host"
         raise InputError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another {other}.") from error
+    # asyncio sets this only on sockets of its own making. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def _run(listener: socket.socket, host: str, make_app: Callable[[list[str]], FastAPI]) -> None:

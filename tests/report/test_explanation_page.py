@@ -54,6 +54,14 @@ def test_the_facts_that_were_found_are_the_numbered_marks():
     assert frames == [[20, 10, 20, 10], [100, 20, 50, 40]]
 
 
+def test_training_patches_are_still_shown_when_facts_are_the_marks():
+    marks = [Mark((0, 0, 0.2, 0.2), 0.5, [np.zeros((4, 4, 3), np.uint8)])]
+    case = replace(SEEN, marks=marks, seen=[SeenFact("bill", "red", True, True, (0.1, 0.1, 0.2, 0.2))])
+    explanation = Explanation([case], False, None, [])
+    parts = ExplanationPage(explanation, Headline("sure", "", ""), NAMES, Image.new("RGB", (9, 9))).parts("photo")
+    assert ["A like place in a photo of Rook" in parts[part] for part in ("marks", "reasons")] == [False, True]
+
+
 @pytest.mark.parametrize("size", [(200, 100), (900, 1)])
 def test_the_filters_places_are_marked_unless_the_photo_is_unknown(size):
     frames = [unfolded(SEEN, UNSEEN, unknown=unknown, size=size).select(".frame") for unknown in (False, True)]

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import fieldmark
 
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from fieldmark.web.app import without_flags
 from fieldmark.web.batcher import Batcher
 from fieldmark.web.held_photos import HeldPhoto, HeldPhotos
 from fieldmark.web.limits import Limits
+from fieldmark.web.server import _listening
 
 
 @pytest.fixture
@@ -41,6 +42,13 @@ def test_it_listens_on_loopback_and_answers_as_query_does(served, client, photo)
     assert (first["image"], first["predictions"][0]["class"]) == ("a.png", "ccc 2")
     assert first["familiarity"] == pytest.approx(expected["familiarity"], abs=0.01)
     assert "not a photo" in second["error"]
+
+
+def test_replies_are_not_held_back_for_an_acknowledgement():
+    with _listening("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_paths_are_never_opened(client, photo, write):

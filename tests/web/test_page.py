@@ -212,6 +212,8 @@ def test_a_tapped_answer_counts_as_given_does(page, served, swatches):
     before = shown([])
     fact, value = before["ask"][0]["fact"], before["ask"][0]["values"][0]
     expect(page.locator("#question")).to_have_text(f"Can you tell its {fact}?")
+    page.get_by_role("button", name="Help it with a question").tap()
+    expect(page.locator("#replies")).to_be_in_viewport()
     page.locator("#replies").get_by_role("button", name=value, exact=True).tap()
     assert shown([f"{fact}={value}"])["predictions"] != before["predictions"]
     page.get_by_role("button", name=f"Take back {fact}: {value}").tap()
@@ -225,6 +227,10 @@ def test_a_tapped_answer_counts_as_given_does(page, served, swatches):
     page.get_by_role("button", name="Add", exact=True).click()
     expect(page.locator("#given")).to_contain_text("mix: blue")
     shown(["mix=blue"])
+    page.locator("#picked :checked").evaluate("option => (option.value = 'mauve')")
+    page.get_by_role("button", name="Add", exact=True).click()
+    expect(page.locator("#problem")).to_contain_text("That was not added: no class has the mix 'mauve'.")
+    expect(page.locator("#given")).to_have_text("mix: blue ×")
     assert len(page.uploads) == 1
 
 

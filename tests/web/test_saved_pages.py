@@ -21,6 +21,10 @@ def test_the_report_can_be_read_on_a_phone(swatches, open_page, tmp_path):
         for title, key, among in (("Zero-shot", "zero_shot", "only the 3 classes"), ("Without", "unseen", "all")):
             parts = page.locator(".headlines div", has=page.locator("dt", has_text=title)).locator("dd")
             expect(parts).to_contain_text([f"{figures[key]:.1f}", f"among {among}"])
+        answered = figures["answers"]["any"]
+        expect(page.locator("tr", has_text="Any answer").locator("th, td")).to_contain_text(
+            [f"{answered['images']:.1f}% of photos", f"{answered['right']:.1f}%"]
+        )
         names = page.locator(".by-class tbody th").evaluate_all(BOXES)
         assert (len(names), min(box["width"] for box in names) > 150) == (27, True)
         assert min(box["height"] for box in page.locator(".chart text, .label").evaluate_all(BOXES)) >= 12

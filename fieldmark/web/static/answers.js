@@ -91,7 +91,7 @@ async function recover(photo, { status, message }) {
     photo.error = message;
   } else if (status === 400 && photo.given.some((each) => !accepted.includes(each))) {
     photo.given = [...accepted];
-    showProblem(message);
+    showProblem(message.replace(/^given .*?=.*?: /, "That was not added: "));
   } else {
     photo.isStalled = true;
     showProblem(photo.answer && !isCurrent(photo) ? `${message} The answer is from before your last change.` : message, askAgain);

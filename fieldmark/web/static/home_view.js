@@ -26,7 +26,7 @@ function inBrief({ answer, error, name, isStalled }) {
   if (answer.unknown) return [headline.kind === "excluded" ? "None of those ticked" : "Unknown", ""];
   if (!second) return [`Could be ${nameOf(first.class)}`, "The only class ticked"];
   const title = (headline.kind === "sure" ? "" : "Perhaps ") + nameOf(first.class);
-  return [title, percent(first.probability) + (ask.length ? " · you can help" : "")];
+  return [title, percent(first.probability) + (ask.length ? " · has a question" : "")];
 }
 
 function drawRow(photo) {

@@ -17,7 +17,7 @@ export async function loadFacts() {
 
 export function drawObserver(shown) {
   photo = shown;
-  byId("observer").hidden = !facts.length || (photo.answer.unknown && !photo.given.length);
+  byId("observer").hidden = !facts.length || (photo.answer.unknown && !photo.answer.ask.length && !photo.given.length);
   byId("tell-all").hidden = session.photos.length < 2;
   if (drawn === photo.answer) return;
   drawn = photo.answer;

@@ -26,6 +26,7 @@ function draw() {
   drawHeadline();
   drawToolbar();
   byId("excluded").hidden = answer?.headline.kind !== "excluded";
+  byId("asking").hidden = !answer?.ask.length;
   byId("toolbar").hidden = !(answer || error || isStalled);
   byId("waiting").hidden = Boolean(isReady || error || isStalled);
   byId("beside").hidden = byId("marks").hidden = byId("narrow").hidden = !isReady;
@@ -86,5 +87,10 @@ function drawExplanation({ marks, reasons }) {
   byId("reasons").innerHTML = reasons;
   for (const id of opened) byId(id)?.setAttribute("open", "");
 }
+
+byId("to-question").onclick = () => {
+  byId("observer").scrollIntoView();
+  byId("question").focus({ preventScroll: true });
+};
 
 export const photoView = { ids: ["photo", "narrow"], tab: "to-home", open, draw, close: () => watch(null) };
