@@ -17,14 +17,24 @@ WATCH_SHIFTS = """() => {
 }"""
 
 
-@pytest.fixture
-def page(served, open_page):
+@pytest.fixture(scope="module")
+def tab(served, open_page):
+    """The tests share one, since each new tab costs a second."""
     with open_page(served.url, viewport={"width": WIDTH, "height": 740}, is_mobile=True, has_touch=True) as opened:
-        expect(opened.locator("#home")).to_be_visible()
-        opened.uploads = []
         opened.on("request", lambda request: request.url.endswith("api/photos") and opened.uploads.append(request))
         yield opened
-        assert opened.evaluate("() => document.documentElement.scrollWidth") == WIDTH
+
+
+@pytest.fixture
+def page(served, tab):
+    tab.context.set_offline(False)
+    tab.goto(f"{served.url}icon.svg")
+    tab.evaluate("() => sessionStorage.clear()")
+    tab.goto(served.url)
+    tab.uploads = []
+    expect(tab.locator("#home")).to_be_visible()
+    yield tab
+    assert tab.evaluate("() => document.documentElement.scrollWidth") == WIDTH
 
 
 @pytest.fixture
