@@ -79,7 +79,7 @@ def simulated(classifier, question, label, rng):
     return seen if seen in question["values"] else "?"
 
 
-def asking(trial, seeds=range(5)):
+def asking(trial, seeds=range(20)):
     classifier, plain = trial.classifier, trial.classifier.options(top=1)
     first = [plain.answer("", scores) for scores in trial.scores]
     errors, taps = [], []

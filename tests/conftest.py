@@ -1,5 +1,7 @@
+import json
 import os
 import random
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -107,6 +109,40 @@ def swatches(tmp_path_factory, tiny):
         made.photos, embeddings=made.embeddings, unseen=made.unseen, out=made.model, settings=tiny
     )
     return made
+
+
+class Camtrap:
+    """Writes small Camtrap DP packages."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, folder, *, taxonomic=(), **tables):
+        (folder := self.root / folder).mkdir(exist_ok=True)
+        for name, text in tables.items():
+            (folder / f"{name}.csv").write_text(text)
+        resources = [{"name": name, "path": f"{name}.csv"} for name in tables]
+        (folder / "datapackage.json").write_text(json.dumps({"resources": resources, "taxonomic": taxonomic}))
+        return folder
+
+    def of_events(self, name, events):
+        """Each event is a site, a species and its photos, and has a deployment of its own."""
+        deployments, media = ["deploymentID,locationID"], ["mediaID,deploymentID,timestamp,filePath"]
+        observations = ["deploymentID,eventID,eventStart,eventEnd,observationLevel,observationType,scientificName"]
+        (self.root / name).mkdir()
+        for n, (site, species, photos) in enumerate(events):
+            deployments.append(f"d{n},{site}")
+            observations.append(f"d{n},e{n},2024-06-01T10:00:00Z,2024-06-01T10:01:00Z,event,animal,{species}")
+            for frame, photo in enumerate(photos):
+                shutil.copy(photo, self.root / name / f"{n}-{frame}.png")
+                media.append(f"m{n}-{frame},d{n},2024-06-01T10:00:0{frame}Z,{n}-{frame}.png")
+        tables = {"deployments": deployments, "media": media, "observations": observations}
+        return self.write(name, **{table: "\n".join(rows) for table, rows in tables.items()})
+
+
+@pytest.fixture
+def camtrap(tmp_path):
+    return Camtrap(tmp_path)
 
 
 @pytest.fixture

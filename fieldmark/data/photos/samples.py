@@ -100,6 +100,8 @@ def table_sightings(path: Path) -> list[Sighting]:
     table = read_table(path)
     files, splits = _files(table), _split_column(table)
     taken = {*_positions(table.header, _PATH_HEADERS), *box_columns(table), *splits}
+    if len(sides := _positions(table.header, ("width", "height"))) == 2:  # They are the picture's, not its subject's.
+        taken.update(sides)
     # A table that was made for `train` may number each class's bursts from 1.
     named = [p for p, header in enumerate(table.header) if p not in taken and is_class_header(header)]
     labels = ["/".join(row.cells[p] for p in named if header_key(table.header[p]) != "name") for row in table.rows]

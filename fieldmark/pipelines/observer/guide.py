@@ -7,14 +7,16 @@ from functools import cached_property
 
 from fieldmark.data.base.errors import InputError, choose_from, listing
 from fieldmark.data.classes.facts import Fact
-from fieldmark.kg.tables.cells import is_unknown
+from fieldmark.kg.tables.cells import is_unknown, read_months
 from fieldmark.kg.tables.columns import relation_name
 from fieldmark.kg.tables.headers import Header
 from fieldmark.pipelines.observer.measurements import Measurement
 from fieldmark.pipelines.observer.statements import Statement
 from fieldmark.pipelines.observer.traits import Categories, Months, Stated, Trait, spelling_key
 
-_ANY_MONTHS = ("month", "date", "time stamp", "timestamp", "date time", "datetime", "observed on", "event date")
+LONGEST_STATEMENT = 300
+_MONTH, _FEWEST_MONTHS = "month", 3
+_ANY_MONTHS = (_MONTH, "date", "time stamp", "timestamp", "date time", "datetime", "observed on", "event date")
 _LEAST = re.compile(r"\bmin(imum)?\b")
 
 Given = str | Mapping[str, object] | Iterable[str]
@@ -28,10 +30,14 @@ class Guide:
         self._traits: dict[str, Trait] = {}
 
     @cached_property
-    def _relations(self) -> dict[str, str]:
-        """Each relation by the name that people call it: `wing color` for `has wing color`."""
+    def _relations(self) -> dict[str, list[str]]:
+        """The relations by the names that people call them: `wing color` for `has wing color`."""
         found = dict.fromkeys(fact.relation for facts in self._facts for fact in facts)
-        return {r if r.removeprefix("has ") in found else r.removeprefix("has "): r for r in found}
+        # A table may have a column for each month.
+        monthly = [r for r in found if len(read_months(r) or ()) == 1]
+        named = {_MONTH: monthly} if len(monthly) >= _FEWEST_MONTHS and _MONTH not in found else {}
+        others = (r for r in found if r not in named.get(_MONTH, ()))
+        return named | {r if r.removeprefix("has ") in found else r.removeprefix("has "): [r] for r in others}
 
     @cached_property
     def ranges(self) -> dict[str, tuple[str, str]]:
@@ -49,12 +55,12 @@ class Guide:
         """Read all of these in one pass over the facts."""
         names = list(names)
         parts = {part for name in names for part in self.ranges.get(name, (name,)) if part not in self._traits}
-        stated: dict[str, list[tuple[int, Fact]]] = {self._relations[part]: [] for part in parts}
+        stated: dict[str, list[tuple[int, Fact]]] = {r: [] for part in parts for r in self._relations[part]}
         for row, facts in enumerate(self._facts if parts else ()):
             for fact in facts:
                 if fact.relation in stated:
                     stated[fact.relation].append((row, fact))
-        self._traits |= {part: self._read(part, stated[self._relations[part]]) for part in parts}
+        self._traits |= {part: self._read(part, [stated[r] for r in self._relations[part]]) for part in parts}
         for name in {*names} - {*self._traits}:
             least, most = (self._traits[part] for part in self.ranges[name])
             if isinstance(least, Measurement) and isinstance(most, Measurement) and least.unit == most.unit:
@@ -62,7 +68,10 @@ class Guide:
             self._traits[name] = least
         return [self._traits[name] for name in names]
 
-    def _read(self, name: str, stated: Stated) -> Trait:
+    def _read(self, name: str, columns: Sequence[Stated]) -> Trait:
+        stated = columns[0]
+        if len(columns) > 1:
+            stated = [(row, f._replace(value=f.relation)) for each in columns for row, f in each if f.value != "no"]
         if Measurement.fits(stated):
             return Measurement.of(name, stated, len(self._facts))
         return (Months if Months.fits(stated) else Categories)(name, stated, len(self._facts))
@@ -77,8 +86,8 @@ class Guide:
     @cached_property
     def _seasons(self) -> list[str]:
         """The facts whose values are months."""
-        values: dict[str, Fact] = {fact.relation: fact for facts in self._facts for fact in facts}
-        likely = [name for name, relation in self._relations.items() if Months.fits([(0, values[relation])])]
+        values = {fact.relation: fact.value for facts in self._facts for fact in facts}
+        likely = [name for name, (first, *more) in self._relations.items() if more or read_months(values[first])]
         return [trait.name for trait in self.traits(likely) if isinstance(trait, Months)]
 
     def meanings(self, label: str) -> list[str]:
@@ -97,11 +106,13 @@ class Guide:
         if len(names) > 1:
             raise InputError(f"'{label}' may mean {listing(names)}. Name one of those.")
         (trait,), text = self.traits(names), " ".join(text.split())
+        if len(text) > LONGEST_STATEMENT:
+            raise InputError(f"a value may have {LONGEST_STATEMENT} characters at most.")
         if is_unknown(text):
             return Statement(trait.name, None)
-        if isinstance(trait, Measurement):
-            trait = trait.read_in(Header.parse(label).unit)
-        return Statement.of(trait.name, trait.agreement(text))
+        unit = Header.parse(label).unit
+        agreement = trait.agreement(text, unit) if isinstance(trait, Measurement) else trait.agreement(text)
+        return Statement.of(trait.name, agreement, len(trait.choices))
 
     def statements(self, given: Given | None) -> list[Statement]:
         found = []
@@ -109,7 +120,7 @@ class Guide:
             try:
                 found.append(self.statement(label, text))
             except InputError as error:
-                raise InputError(f"--given {label}={text}: {error.args[0]}") from None
+                raise InputError(f"--given {label[:60]}={text[:60]}: {error.args[0]}") from None
         return found
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -18,9 +18,19 @@ from fieldmark.pipelines.observer.traits import Stated
 # One standard deviation, as a share of the size: a class's members vary, and an observer only estimates.
 SLACK = 0.1
 _STEP = re.compile(r"(over|under|about) (-?\d[\d.]*(?:e[-+]?\d+)?) ?(.*)")
+_AMBIGUOUS = re.compile(r"\d[.,]\d{3}")
 _BOUND = re.compile(r"(?:(under|below|less than|up to|at most|[<≤]=?)|(over|above|more than|at least|[>≥]=?)) ?(.+)")
 _TOLERANCE = re.compile(r"(.+?) ?(?:±|\+/?-) ?(.+)")
 _ROUGHLY = re.compile(r"^(?:around|roughly|approx\w*\.?|between) ")
+_UNIT_WORDS = {
+    "mm": r"millimet(re|er)s?",
+    "cm": r"centimet(re|er)s?|cms",
+    "kg": r"kilo(gram)?s?|kgs",
+    "in": r'["″]',
+    "ft": r"foot",
+    "oz": r"ounces?",
+    "lb": r"pound\b",
+}
 _BANDS = 6
 
 
@@ -30,7 +40,6 @@ class Measurement:
     unit: str
     lows: np.ndarray  # (C,), NaN where it is unknown.
     highs: np.ndarray
-    bare_unit: str = ""  # Of a stated number that has none, if not the knowledge's.
 
     @staticmethod
     def fits(stated: Stated) -> bool:
@@ -55,9 +64,6 @@ class Measurement:
         """Join `min height` with `max height`."""
         return Measurement(name, self.unit, np.fmin(self.lows, most.lows), np.fmax(self.highs, most.highs))
 
-    def read_in(self, unit: str) -> "Measurement":
-        return replace(self, bare_unit=unit)
-
     @cached_property
     def choices(self) -> list[str]:
         middles = (self.lows + self.highs)[~np.isnan(self.lows)] / 2
@@ -67,37 +73,43 @@ class Measurement:
         bands = [f"under {edges[0]}", *(f"{a} to {b}" for a, b in pairwise(edges)), f"over {edges[-1]}"]
         return [f"{band} {self.unit}".strip() for band in bands]
 
-    def agreement(self, text: str) -> np.ndarray:
-        """Give 1 where a class's range meets the stated one, and fall off as a Gaussian of the gap between them."""
-        low, high = self._stated(_ROUGHLY.sub("", text.casefold()).replace(" and ", " to "))
+    def agreement(self, text: str, unit: str = "") -> np.ndarray:
+        """Give 1 where a class's range meets the stated one, and fall off as a Gaussian of the gap between them.
+
+        Args:
+            unit: of a bare number, if not the knowledge's.
+        """
+        low, high = self._stated(_ROUGHLY.sub("", text.casefold()).replace(" and ", " to "), unit)
         gaps = np.maximum(np.maximum(low - self.highs, self.lows - high), 0)
         # A tenth of a year or of a latitude would mean nothing, so the slack is also held to the classes' spread.
         spread = np.nanmax(self.highs) - np.nanmin(self.lows)
         sizes = np.minimum(np.abs(self.lows + self.highs) / 2, spread or math.inf)
         return np.exp(-0.5 * np.minimum(gaps / np.maximum(SLACK * sizes, 1e-12), 40) ** 2)
 
-    def _stated(self, text: str) -> tuple[float, float]:
+    def _stated(self, text: str, unit: str) -> tuple[float, float]:
         if bound := _BOUND.fullmatch(text):
-            low, high = self._in_own_unit(self._quantity(bound[3]))
+            low, high = self._in_own_unit(self._quantity(bound[3]), unit)
             return (-math.inf, high) if bound[1] else (low, math.inf)
         if not (parts := _TOLERANCE.fullmatch(text)):
-            return self._in_own_unit(self._quantity(text))
+            return self._in_own_unit(self._quantity(text), unit)
         size, margin = self._quantity(parts[1]), self._quantity(parts[2])
         if margin.unit == "%" and self.unit != "%":
-            low, high = self._in_own_unit(size)
+            low, high = self._in_own_unit(size, unit)
             return low - abs(low * margin.high) / 100, high + abs(high * margin.high) / 100
-        low, high = self._in_own_unit(size._replace(unit=size.unit or margin.unit))
-        reach = abs(self._in_own_unit(margin._replace(unit=margin.unit or size.unit))[1])
+        low, high = self._in_own_unit(size, margin.unit or unit)
+        reach = abs(self._in_own_unit(margin, size.unit or unit)[1])
         return low - reach, high + reach
 
     def _quantity(self, text: str) -> Quantity:
+        for short, words in _UNIT_WORDS.items():
+            text = re.sub(words, short, text)
         if (quantity := read_quantity(text, decimal=".")) is None:
             unit = f" {self.unit}".rstrip()
             raise InputError(f"'{text}' is not a size. Write it as 25{unit}, 20-30{unit}, 25±3{unit} or over 20{unit}.")
         return quantity
 
-    def _in_own_unit(self, quantity: Quantity) -> tuple[float, float]:
-        unit = quantity.unit or self.bare_unit or self.unit
+    def _in_own_unit(self, quantity: Quantity, otherwise: str) -> tuple[float, float]:
+        unit = quantity.unit or otherwise or self.unit
         try:
             return convert(quantity.low, unit, self.unit), convert(quantity.high, unit, self.unit)
         except ValueError:
@@ -118,7 +130,7 @@ def _step(value: str) -> tuple[str, float, str]:
 def _range(facts: Sequence[Fact], unit: str) -> tuple[float, float]:
     """Read a class's size as its source wrote it. Its steps tell `1,200` from `1.200`, and stand in for the rest."""
     parts, readings = re.split(" or | to ", facts[0].as_written), set()
-    for decimal in ".,":
+    for decimal in ".," if _AMBIGUOUS.search(facts[0].as_written) else ".":
         amounts = [read_quantity(part, decimal=decimal) for part in parts]
         last = amounts[-1].unit if amounts[-1] else ""
         try:

@@ -8,9 +8,9 @@ from typing import TypedDict
 import numpy as np
 
 from fieldmark.data.classes.ranks import is_rank
-from fieldmark.pipelines.observer.guide import Guide
+from fieldmark.pipelines.observer.guide import LONGEST_STATEMENT, Guide
 from fieldmark.pipelines.observer.measurements import Measurement
-from fieldmark.pipelines.observer.statements import weights
+from fieldmark.pipelines.observer.statements import floor_among, weights
 from fieldmark.pipelines.observer.traits import Categories, Trait
 
 MOST_QUESTIONS = 3
@@ -26,7 +26,7 @@ _UNOBSERVABLE = re.compile(
     r"|status|iucn|conservation|threat\w*|red list|population|trend|range size|centroid|endemic|origin"
     r"|expectancy|longevity|life ?span|generation|gestation|incubation|fledging|maturity|weaning|clutch|litter"
     r"|trophic|migration|temperament|demeanou?r|trainability|adaptability|grooming|shedding|energy level"
-    r"|treatment|cure|cause|pathogen|descriptions?|notes?)\b|^(type|model|year|pass non pass)$| of$"
+    r"|treatment|cure|cause|pathogen|descriptions?|notes?)\b|^(type|model|year|pass non pass)$| of$|="
 )
 _SIZE = re.compile(r"length|width|height|depth|weight|mass|size|span|diameter|latitude|altitude|elevation|number|count")
 
@@ -40,8 +40,8 @@ def is_observable(trait: Trait) -> bool:
     if isinstance(trait, Measurement):  # A number with no unit is most often somebody's score.
         return bool(trait.unit or _SIZE.search(trait.name))
     choices = trait.choices
-    is_plain = all(c.isprintable() and "://" not in c and len(c.split()) <= _WORDS_IN_A_VALUE for c in choices)
-    return is_plain and 1 < len(choices) <= _MOST_VALUES
+    is_plain = all(c.isprintable() and "://" not in c and len(c) <= LONGEST_STATEMENT for c in choices)
+    return is_plain and 1 < len(choices) <= _MOST_VALUES and all(len(c.split()) <= _WORDS_IN_A_VALUE for c in choices)
 
 
 class Questions:
@@ -58,7 +58,8 @@ class Questions:
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give each class's agreement with every choice, its chance of that answer, and where each trait's start."""
         parts = [np.stack([t.agreement(c) for c in t.choices], axis=1).astype(np.float32) for t in self._traits]
-        chances = [own / own.sum(axis=1, keepdims=True) for own in map(weights, map(np.nan_to_num, parts))]
+        odds = (weights(np.nan_to_num(part), floor_among(part.shape[1])) for part in parts)
+        chances = [own / own.sum(axis=1, keepdims=True) for own in odds]
         return np.hstack(parts), np.hstack(chances), np.cumsum([0, *(part.shape[1] for part in parts)])
 
     def best(self, probabilities: np.ndarray, groups: np.ndarray, settled: Container[str]) -> list[Question]:

@@ -57,7 +57,7 @@ class Categories:
             alike.setdefault(value_key(value), []).append(value)
         return alike
 
-    @property
+    @cached_property
     def choices(self) -> list[str]:
         return [values[0] for values in self._spellings.values()]
 
@@ -94,7 +94,7 @@ class Months(Categories):
     def fits(stated: Stated) -> bool:
         return all(map(read_months, {fact.value for _, fact in stated}))
 
-    @property
+    @cached_property
     def choices(self) -> list[str]:
         return [month.capitalize() for month in MONTHS]
 
@@ -112,6 +112,7 @@ def _months(text: str) -> set[int]:
         text = date[3] if len(possible) != 1 else str(*possible)
     elif date := _YEAR_FIRST.fullmatch(text):
         text = date[1]
+    text = re.sub(r"^between (.+?) and ", r"\1 to ", text)
     text = re.sub(r" (?:or|and) |/", ";", re.sub(r" (?:through|until|till) ", " to ", text))
     if not re.search("[a-z]{3}", text):
         named = _MONTH_NUMBER.sub(lambda number: MONTHS[int(number[1]) - 1], text)

@@ -1,11 +1,12 @@
 """The narrowest thing that can be said of a photo for sure: its class, or else a group."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+CLASS = "class"  # The rank of the model's own classes.
 # These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
 SURE, SURE_OF_A_WIDER_GROUP = 0.8, 0.9
 # A look-alike that the model lacks can lead by far, but it is seldom quite familiar. So as familiarity falls from
@@ -26,6 +27,12 @@ class Level(NamedTuple):
     rank: str
     names: list[str]
     members: np.ndarray  # (C,): each class's group, or len(names) if it has none.
+
+    @classmethod
+    def of(cls, rank: str, group_of: Mapping[str, str], classes: Sequence[str]) -> "Level":
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(group_of.values()))}
+        members = [numbers[group_of[name]] if name in group_of else len(numbers) for name in classes]
+        return cls("taxonomic class" if rank == CLASS else rank, list(numbers), np.array(members))
 
 
 class Choice(NamedTuple):

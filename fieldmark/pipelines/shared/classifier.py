@@ -27,7 +27,7 @@ from fieldmark.data.photos.sightings import read_sightings
 from fieldmark.pipelines.observer.columns import ColumnReader
 from fieldmark.pipelines.observer.guide import Given, Guide
 from fieldmark.pipelines.observer.questions import Questions
-from fieldmark.pipelines.observer.verdict import Level
+from fieldmark.pipelines.observer.verdict import CLASS, Level
 from fieldmark.pipelines.shared.answering import answers
 from fieldmark.pipelines.shared.photo_inputs import Photos, listed, sources
 from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
@@ -188,7 +188,7 @@ class Classifier:
         source = listed(detections.sightings, self.crop_to_box)
         found = answers([source], self, options, ColumnReader(self.guide))
         named = list(track(found, "Naming", unit="animals", total=len(source)))
-        content = detections.classified(options.groups, map(_classifications, named))
+        content = detections.classified(options.levels[0].names, map(_classifications, named))
         return content, list(dict.fromkeys(Unreadable(a["image"], a["error"]) for a in named if "error" in a))
 
     def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
@@ -224,24 +224,22 @@ class Classifier:
             if not allowed:
                 raise InputError("among: lists no classes. Name at least one.")
         shift = self._log_prior * 0 if prior is None else log_prior(prior, self.photo_counts, matcher) - self._log_prior
-        mask, (groups, members) = np.array([name in allowed for name in self.classes]), self.grouping(rank)
-        levels = self._levels(rank)
-        return QueryOptions(mask, shift, groups, members, top, levels, self._questions, self.guide.statements(given))
+        mask, first = np.array([name in allowed for name in self.classes]), self._level(rank)
+        levels = [first, *(level for level in self._ranks if len(level.names) < len(first.names))]
+        return QueryOptions(mask, shift, top, levels, self._questions, self.guide.statements(given))
 
     @cached_property
     def _groupings(self) -> Ranks:
         return groupings(self.embeddings)
 
-    def _levels(self, rank: str | None) -> list[Level]:
-        """List what an answer may name: the classes or their groups at `rank`, and then each wider rank."""
-        first = Level("class" if rank is None else value_key(rank), *self.grouping(rank))
-        wider = []
-        for name, group_of in self._groupings.items():
-            numbers = {group: number for number, group in enumerate(dict.fromkeys(group_of.values()))}
-            if is_rank(name) and len(numbers) < len(first.names):
-                members = [numbers.get(group_of.get(each, ""), len(numbers)) for each in self.classes]
-                wider.append(Level(name, list(numbers), np.array(members)))
-        return [first, *sorted(wider, key=lambda level: -len(level.names))]
+    @cached_property
+    def _ranks(self) -> list[Level]:
+        """The groups that an answer may fall back on, the narrowest rank first."""
+        found = [Level.of(rank, of, self.classes) for rank, of in self._groupings.items() if is_rank(rank)]
+        return sorted(found, key=lambda level: -len(level.names))
+
+    def _level(self, rank: str | None) -> Level:
+        return Level(CLASS if rank is None else value_key(rank), *self.grouping(rank))
 
     def grouping(self, rank: str | None) -> tuple[list[str], np.ndarray]:
         """Give the groups at a rank, and each class's group. A class that has none stands for itself."""

@@ -39,10 +39,8 @@ class QueryOptions:
 
     allowed: np.ndarray  # (C,) bool
     shift: np.ndarray  # (C,), from the model's log-prior to the caller's.
-    groups: list[str]  # The possible answers: the classes, or their groups at a rank.
-    members: np.ndarray  # (C,), each class's group.
     top: int
-    levels: Sequence[Level]  # What `answer` may name, the narrowest first.
+    levels: Sequence[Level]  # The classes, or their groups at the rank that was asked for, and then wider groups.
     questions: Questions
     given: Sequence[Statement] = ()
 
@@ -62,8 +60,9 @@ class QueryOptions:
         if isinstance(scores, InputError):
             return {**photo, "error": str(scores)}
         probabilities, unknown = self.judge(scores)
-        totals = np.bincount(self.members, probabilities)
-        possible = np.flatnonzero(np.bincount(self.members, self.allowed))
+        _, groups, members = self.levels[0]
+        totals = np.bincount(members, probabilities)
+        possible = np.flatnonzero(np.bincount(members, self.allowed))
         best = possible[np.argsort(-totals[possible], kind="stable")[: self.top]].tolist()
         choice = self.choose(probabilities, scores.familiarity, unknown)
         # A poor photo of a known class is often just unknown, and is where an observer can help most.
@@ -72,11 +71,11 @@ class QueryOptions:
         settled = {statement.fact for statement in self.given}
         return {
             **photo,
-            "predictions": [{"class": self.groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
+            "predictions": [{"class": groups[g], "probability": float(f"{totals[g]:.6g}")} for g in best],
             "unknown": bool(unknown),
             "familiarity": round(float(scores.familiarity), 4),
             "answer": choice.verdict() if choice else None,
-            "ask": self.questions.best(probabilities, self.members, settled) if is_doubtful else [],
+            "ask": self.questions.best(probabilities, members, settled) if is_doubtful else [],
         }
 
 

@@ -12,6 +12,11 @@ from fieldmark.data.photos.decoding import load_photo, upright_size
 from fieldmark.data.photos.samples import table_sightings
 
 
+def test_a_picture_s_sides_are_not_facts_about_its_subject(write):
+    (sighting,) = table_sightings(write("t.csv", "path,width,height,xmin,ymin,xmax,ymax,month\na.jpg,9,9,1,1,5,5,May"))
+    assert sighting.cells == {"month": "May"}
+
+
 @pytest.mark.parametrize(
     "table",
     [

@@ -32,3 +32,16 @@ def test_a_hold_out_splits_a_scene_only_where_its_class_has_no_other(bursts, see
         assert photos.in_one_scene()[scene % 4]
     assert not set(kept.bursts.tolist()) & set(held.bursts.tolist())
     assert set(held.labels.tolist()) == set((photos.counts() > 1).nonzero()[:, 0].tolist())
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 5)), min_size=1, max_size=40), st.integers(0, 99))
+def test_a_hold_out_takes_whole_sites_and_leaves_every_class_some(pairs, seed):
+    # The last site has every class, so that one can always be spared.
+    labels, sites = torch.tensor([*pairs, *((label, 6) for label, _ in pairs)]).T
+    rows = torch.arange(len(labels))
+    kept, held = PhotoSet(rows, labels, rows, 4 * sites + labels, sites=sites).hold_out(
+        0.2, torch.Generator().manual_seed(seed)
+    )
+    assert len(held) > 0
+    assert not {*kept.sites.tolist()} & {*held.sites.tolist()}
+    assert {*kept.labels.tolist()} == {*labels.tolist()}
