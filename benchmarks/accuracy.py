@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bench import Bench, jittered
+from bench import Bench, jittered, published_split
 
 import fieldmark
 from fieldmark.data.classes.embeddings import Embeddings
@@ -232,10 +232,7 @@ def long_tail(bench):
 
 
 def published_sizes(bench):
-    """Train on four fifths of all the seen classes' photos, and test on the rest and on every unseen photo."""
-    seen = [sample for sample in bench.training + bench.test if sample.label not in bench.unseen]
-    training = [seen[index] for index in bench.rng.permutation(len(seen))[: round(0.8 * len(seen))]]
-    data = bench.table(training, sorted(set(bench.training + bench.test) - set(training), key=str))
+    data = published_split(bench)
     bench.train(data)
     return pick(bench.evaluate(data), *ZERO_SHOT) | bench.baselines(TABLES, data)
 

@@ -139,6 +139,13 @@ class Bench:
             return store.vectors[rows].numpy(), np.array([self.classes.index(photos.samples[r].label) for r in rows])
 
 
+def published_split(bench):
+    """Train on four fifths of all the seen classes' photos, and test on the rest and on every unseen photo."""
+    seen = [sample for sample in bench.training + bench.test if sample.label not in bench.unseen]
+    training = [seen[index] for index in bench.rng.permutation(len(seen))[: round(0.8 * len(seen))]]
+    return bench.table(training, sorted(set(bench.training + bench.test) - set(training), key=str))
+
+
 def figures_of(scores, truth, training_labels):
     right, is_seen = scores.argmax(1) == truth, np.isin(truth, training_labels)
     if is_seen.all():

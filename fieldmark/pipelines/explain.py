@@ -110,10 +110,6 @@ def explain_encoded(explainer: Explainer, photo: EncodedPhoto, options: QueryOpt
     return Explanation(cases, bool(unknown), runner_up, explainer.differences(cases[0].name, runner_up), photo.subject)
 
 
-def explain_photo(classifier: Classifier, explainer: Explainer, photo: Photo, options: QueryOptions) -> Explanation:
-    return explain_encoded(explainer, encode_photo(classifier, explainer, photo), options)
-
-
 def headline_of(scores: Scores, options: QueryOptions, names: Mapping[str, str], *, verb: str = "listed") -> Headline:
     """Word the answer. `names` has each class's readable name, and `verb` says how any were picked out."""
     unrestricted, _ = replace(options, allowed=np.ones_like(options.allowed)).judge(scores)

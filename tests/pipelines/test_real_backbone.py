@@ -22,7 +22,7 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import load_photo
 from fieldmark.data.photos.samples import Sample
-from fieldmark.pipelines.explain import explain_photo
+from fieldmark.pipelines.explain import encode_photo, explain_encoded
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.explain.exemplars import BOX_SIDE, box_around
@@ -107,7 +107,7 @@ def test_masking_the_shown_patches_costs_more_than_masking_random_ones(birds):
 
     gaps, explainer = [], Explainer(model)
     for photo in sorted((birds[1] / "test").glob("*/*"))[::25]:
-        case = explain_photo(classifier, explainer, photo, classifier.options()).cases[0]
+        case = explain_encoded(explainer, encode_photo(classifier, explainer, photo), classifier.options()).cases[0]
         if case.marks:
             at_random = [box_around(place) for place in rng.uniform(size=(len(case.marks), 2))]
             gaps.append(score(photo, case.name, at_random) - score(photo, case.name, [m.box for m in case.marks]))

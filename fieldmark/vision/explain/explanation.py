@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,22 +35,6 @@ class Mark:
     box: Box
     response: float  # A cosine, unless the recipe has plain layers.
     exemplars: Sequence[np.ndarray]  # The training patches that the filter likes most, if the model keeps them.
-
-
-class SeenFact(NamedTuple):
-    """A fact that can be seen in a photo, and whether this photo shows it."""
-
-    fact: str
-    value: str
-    expected: bool  # Of the class.
-    found: bool
-    box: Box | None  # Where it was found.
-
-    def in_words(self) -> str:
-        outcome = "and seen here" if self.found else "but not found"
-        return f"{self.fact} {self.value}: " + (
-            f"expected, {outcome}" if self.expected else "seen here, but not expected"
-        )
 
 
 @dataclass(frozen=True)
@@ -131,10 +115,6 @@ class Explainer:
         visible = self._field_marks.listed()
         own, other = (self.model.embeddings.facts.get(each or "", []) for each in (name, runner_up))
         return differences([f for f in own if not visible or f.relation.removeprefix("has ") in visible], other)
-
-    def differences(self, name: str, runner_up: str | None) -> list[Difference]:
-        facts = self.model.embeddings.facts
-        return differences(facts.get(name, []), facts.get(runner_up or "", []))
 
     def subject(self, photo: Photo) -> Box | None:
         """Give the localiser's box, if it was trained on boxes."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fieldmark.data.base.errors import InputError
+from fieldmark.data.base.settings import override
 from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.features.photo_set import ENOUGH_PHOTOS, PhotoSet
 from fieldmark.vision.features.trunk_store import TrunkStore
@@ -31,7 +32,8 @@ def tune_blocks(builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor, run: 
     taught = kept[_classes_to_learn(builder, photos)[kept.labels]]
     head = builder.started_head(taught, recipe.head.streams)
     # Tuned blocks could tell any fact of a class that they have learned, visible or not.
-    fact_folds = class_folds(builder, kept, held) if head.stream(FactStream) else []
+    for_facts = replace(builder, recipe=override(recipe, {"streams": ["facts"]}))
+    fact_folds = class_folds(for_facts, kept, held) if head.stream(FactStream) else []
     store.blocks.modules().requires_grad_(True)
     objective = learning_objective(head, recipe, store.blocks.encoder)
     objective.encode = lambda cached: store.blocks(store.blocks.random_part(cached, recipe.tuning.least_crop))
