@@ -12,15 +12,17 @@ from bench import Bench, published_split, show
 from PIL import Image, ImageDraw
 
 import fieldmark
-from fieldmark.data.photos.decoding import load_photo
+from fieldmark.data.photos.decoding import load_photo, upright_size
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
-from fieldmark.vision.encoder.encoder import Encoded
+from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.explain.exemplars import BOX_SIDE, box_around
 from fieldmark.vision.explain.field_marks import FieldMarks
 from fieldmark.vision.facts.fact_space import FactSpace
 from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.facts.visibility import auroc
+from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.streams.class_space import class_spaces
+from fieldmark.vision.streams.filter_start import energetic_patches
 
 MASKED_PHOTOS = 100
 
@@ -88,7 +90,24 @@ def masked(bench, model, photo):
     return [float(before[fact] - stream.respond(encode(place))[0, fact]) for place in (own, other)]
 
 
+def patches(bench, recipe):
+    """Count the patches that lie in the subject's box, on a hundred training photos and before any training."""
+    encoder, shares = Encoder.pretrained(read_recipe(recipe, bench.settings | {"patches_kept": 32})), []
+    for sample in bench.training[:: len(bench.training) // 100]:
+        box = torch.tensor(sample.region.shares(*upright_size(sample.path)))
+        pixels = torch.tensor(load_photo(sample.path, size=encoder.spec.image_size))[None]
+        whole, kept = encoder(pixels, whole=True), encoder(pixels)
+        # Each patch carries its place along, too faintly to change its energy.
+        starts = 1e4 * energetic_patches(torch.cat([whole.patches[0][0], 1e-4 * whole.places[0]], dim=1))[:, -2:]
+        places = whole.places[0], starts, kept.places[0]
+        shares.append([100 * ((p >= box[:2]) & (p <= box[2:])).all(dim=1).float().mean() for p in places])
+    print(
+        "  in the box: {:.0f}% of all, {:.0f}% of DFL-CNN's starts, {:.0f}% of those kept".format(*np.mean(shares, 0))
+    )
+
+
 ROWS = {
+    "patches": patches,
     "every-photo": run,
     "zero-shot": zero_shot,
     "facts": facts,

@@ -82,7 +82,8 @@ def sabotage(out, command):
 if __name__ == "__main__":
     for slow in (
         "fieldmark.pipelines.training.run",
-        "fieldmark.report.charts",
+        "fieldmark.report.evaluation_page",
+        "fieldmark.report.canvas",
         "fieldmark.kg.transr.training",
         "onnxscript",
     ):

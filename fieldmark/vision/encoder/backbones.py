@@ -1,5 +1,6 @@
 """Making backbones: any timm model, and AlexNet, which timm lacks."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ class _AlexNet(nn.Module):
         return self.classifier(self.avgpool(maps).flatten(1))
 
 
+@cache
 def defaults(name: str) -> PretrainedCfg:
     # Only known names pass, so a saved model cannot point the loader at a hub or at another folder.
     known = ["alexnet", *timm.list_models(), *timm.list_pretrained()]

@@ -34,6 +34,7 @@ class Loop:
         generator: torch.Generator,
         processes: ProcessGroup | None = None,
         *,
+        shortest_epoch: float = 0,
         longest_epoch: float = math.inf,
     ) -> None:
         self.objective, self.schedule, self.processes = (
@@ -41,7 +42,8 @@ class Loop:
             objective.recipe.schedule,
             processes or ProcessGroup(objective.device),
         )
-        self.per_epoch = math.ceil(min(longest_epoch, float(photos.counts().sum())) / self.schedule.batch_size)
+        epoch = min(longest_epoch, max(shortest_epoch, float(photos.counts().sum())))
+        self.per_epoch = math.ceil(epoch / self.schedule.batch_size)
         self.steps = self.schedule.epochs * self.per_epoch * objective.has_losses
         epochs = [
             photos.draw(self.per_epoch * self.schedule.batch_size, generator) for _ in range(self.schedule.epochs)

@@ -20,6 +20,8 @@ from fieldmark.vision.training.loop import Loop
 from fieldmark.vision.training.objective import Batch
 from fieldmark.vision.training.validation_folds import FOLDS, class_folds, judge_facts
 
+_SHORTEST_EPOCH = 1000  # Photos. A small set would otherwise give the blocks too few steps to learn in.
+
 
 def tune_blocks(builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor, run: Run) -> Fit:
     """Train the last blocks with every stream, and then fit a head as if the encoder had always been so.
@@ -37,7 +39,9 @@ def tune_blocks(builder: HeadBuilder, photos: PhotoSet, log_prior: Tensor, run: 
     store.blocks.modules().requires_grad_(True)
     objective = learning_objective(head, recipe, store.blocks.encoder)
     objective.encode = lambda cached: store.blocks(store.blocks.random_part(cached, recipe.tuning.least_crop))
-    loop = Loop(objective, taught, torch.Generator().manual_seed(builder.seed), run.processes)
+    loop = Loop(
+        objective, taught, torch.Generator().manual_seed(builder.seed), run.processes, shortest_epoch=_SHORTEST_EPOCH
+    )
     train_encoder(loop, _batches(loop, store, taught, builder.seed), run)
     store.refresh()
     fit = fit_head(replace(builder, tuned_on=taught), photos, log_prior, (kept, held))
