@@ -102,7 +102,9 @@ def _plan(builder: HeadBuilder, photos: PhotoSet) -> list[Tensor]:
 def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tensor, in_pool: float) -> FoldScores:
     """Fit the prototypes within the caps, and the streams of knowledge too where they have withheld classes to rank."""
     is_used = kept.ranks(builder.generator) < caps[kept.labels]
-    streams = {"projections", "facts"} & set(builder.recipe.head.streams) if (caps == 0).any() else set()
+    # Where the whole backbone is trained, no patches are kept, and every step would have to encode its photos again.
+    wanted = {"projections"} if builder.recipe.tunes_everything else {"projections", "facts"}
+    streams = wanted & set(builder.recipe.head.streams) if (caps == 0).any() else set()
     used, withheld = kept[is_used], (caps == 0).nonzero()[:, 0]
     pooled = builder.pseudo_labelled(used)
     pooled = pooled[~torch.isin(pooled.labels, withheld[int(in_pool * len(withheld)) :])]
