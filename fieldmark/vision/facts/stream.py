@@ -17,9 +17,9 @@ from fieldmark.vision.streams.margin_loss import proximity, ranking_loss
 from fieldmark.vision.streams.stream import Stream, TrainingData
 from fieldmark.vision.streams.whitening import Whitening
 
+# These were chosen on CUB's training photos, with each quarter of the classes withheld in turn.
 _WHITENING, _RIDGE = 0.9, 1.0
 _WEIGHT_OF_MATCHING = 0.5
-_FILTER_LENGTH = 0.25  # Adam's steps are of one size, so a short filter turns faster.
 _PHOTOS_PER_CLASS = 30
 _PHOTOS_FOR_SCALES, _PATCHES_FOR_WHITENING = 400, 32
 
@@ -79,7 +79,7 @@ class FactStream(Stream):
         scatter = means.T @ means
         ridge = (_RIDGE * scatter.diagonal().mean() + 1e-9) * torch.eye(len(scatter), device=data.device)
         filters = torch.linalg.solve((scatter + ridge).cpu(), (means.T @ targets).cpu()).T
-        self.filters.copy_(_FILTER_LENGTH * filters / filters.norm(dim=1).mean().clamp_min(1e-9))
+        self.filters.copy_(filters / filters.norm(dim=1).mean().clamp_min(1e-9))
         peaks = torch.cat([global_max_pool(self._prepare(each), self.filters) for each in sample])
         self.offsets.copy_(peaks.mean(dim=0))
         self.gain.copy_((peaks - self.offsets).square().mean().clamp_min(1e-9).rsqrt())
