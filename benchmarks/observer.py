@@ -68,7 +68,7 @@ def trained(bench, row):
 
 def simulated(classifier, question, label, rng):
     """Draw a value by the true class's strengths, and tap it if it is offered. A tenth of the taps are wrong."""
-    (trait,) = classifier.guide.traits([question["fact"]])
+    trait = classifier.guide.trait(question["fact"])
     row = classifier.classes.index(label)
     strengths = np.nan_to_num([trait.agreement(choice)[row] for choice in trait.choices])
     if not strengths.sum():

@@ -11,6 +11,7 @@ from fieldmark.data.photos.camtrap_tables import Package, Record, TrapPhoto
 from fieldmark.data.photos.samples import Sample, Sighting
 
 _RANKS = ("phylum", "class", "order", "family", "genus")
+_TOO_WIDE = ("kingdom", "phylum", "class")  # `Aves` says only that nobody could tell which bird it was.
 
 
 def package_sightings(path: Path) -> list[Sighting]:
@@ -36,6 +37,7 @@ def package_samples(path: Path) -> tuple[list[Sample], Ranks]:
     lineages = {name: _lineage(name, package.taxa.get(name, {})) for name in sorted({s.label for s in samples})}
     # As a class, `Ardea` would compete with `Ardea cinerea` for the same birds.
     wider = {group for name, lineage in lineages.items() for group in lineage.values() if group != name}
+    wider |= {name for name, taxon in package.taxa.items() if taxon.get("taxonRank") in _TOO_WIDE}
     left_out.update(f"named only as {sample.label}" for sample in samples if sample.label in wider)
     samples = [sample for sample in samples if sample.label not in wider]
     counts = listing(f"{why} ({count:,})" for why, count in left_out.items())

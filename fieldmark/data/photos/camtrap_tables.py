@@ -20,13 +20,15 @@ DESCRIPTOR = "datapackage.json"
 _FORMAT = "Camtrap DP 1.0"
 _MISSING = {"", "NA", "NaN", "nan"}
 _URL = re.compile(r"[a-zA-Z][\w+.-]+://")
+_LEVELS = ("media", "event")
+_KINDS = ("animal", "human", "vehicle", "blank", "unknown", "unclassified")
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
 
 Record = dict[str, str]  # A row's filled cells by their headers.
 
 
 class Observation(NamedTuple):
-    kind: str  # animal, human, vehicle, blank, unknown or unclassified.
+    kind: str
     name: str
     event: str
     is_of_photo: bool  # Otherwise of its whole event.
@@ -70,10 +72,8 @@ class Package:
             by_deployment[photo.deployment].append(photo)
         for where, row in self._rows("observations", ("deploymentID", "observationLevel", "observationType")):
             with following(_FORMAT, where):
-                level = row["observationLevel"].lower()
-                if level not in ("media", "event"):
-                    raise ValueError(f"its observationLevel is '{level}', and not media or event")
-                kind, is_by_machine = row["observationType"].lower(), row.get("classificationMethod") == "machine"
+                level, kind = _one_of(row, "observationLevel", _LEVELS), _one_of(row, "observationType", _KINDS)
+                is_by_machine = row.get("classificationMethod", "").lower() == "machine"
                 seen = Observation(
                     kind, row.get("scientificName", ""), row.get("eventID", ""), level == "media", is_by_machine
                 )
@@ -156,6 +156,12 @@ def _site(deployment: Record) -> str:
     """Cameras that stood at one place in turn share a site."""
     place = ",".join(deployment.get(key, "") for key in ("latitude", "longitude")).strip(",")
     return deployment.get("locationID") or deployment.get("locationName") or place or deployment["deploymentID"]
+
+
+def _one_of(row: Record, column: str, choices: Sequence[str]) -> str:
+    if row[column].lower() not in choices:
+        raise ValueError(f"its {column} '{row[column]}' is none of {listing(choices)}")
+    return row[column].lower()
 
 
 def _time(row: Record, column: str) -> datetime:

@@ -47,6 +47,8 @@ class Detections:
             if min_confidence is None:
                 advice = (content.get("info") or {}).get("detector_metadata") or {}
                 min_confidence = float(advice.get("typical_detection_threshold", _USUAL_THRESHOLD))
+                if not 0 <= min_confidence <= 1:
+                    raise ValueError(f"its typical_detection_threshold is {min_confidence}")
             names = content["detection_categories"].items()
             animals = {key for key, name in names if name.casefold() not in _NO_ANIMALS}
             images = list(enumerate(content["images"]))
@@ -60,7 +62,7 @@ class Detections:
                 videos += (is_video := file.suffix.lower() in _VIDEOS or "frame_rate" in image)
                 event = image.get("seq_id")  # No part of the format, but the key by which its tools mark sequences.
                 for place, found in enumerate(image.get("detections") or ()):
-                    if not is_video and str(found["category"]) in animals and found["conf"] >= min_confidence:
+                    if not is_video and str(found["category"]) in animals and float(found["conf"]) >= min_confidence:
                         region, group = in_shares(file, found["bbox"]), () if event is None else (str(event),)
                         self.sightings.append(Sighting(file, region, group, where=where))
                         self._places.append((number, place))

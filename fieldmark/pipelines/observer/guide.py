@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from fieldmark.data.base.errors import InputError, choose_from, listing
 from fieldmark.data.classes.facts import Fact
@@ -30,14 +32,20 @@ class Guide:
         self._traits: dict[str, Trait] = {}
 
     @cached_property
-    def _relations(self) -> dict[str, list[str]]:
-        """The relations by the names that people call them: `wing color` for `has wing color`."""
-        found = dict.fromkeys(fact.relation for facts in self._facts for fact in facts)
+    def _relations(self) -> dict[str, Stated]:
+        """The facts by the names that people call their relations: `wing color` for `has wing color`."""
+        found: dict[str, dict[int, tuple[Fact, ...]]] = defaultdict(dict)
+        for row, facts in enumerate(self._facts):
+            for relation, run in groupby(facts, attrgetter("relation")):
+                found[relation][row] = (*found[relation].get(row, ()), *run)
         # A table may have a column for each month.
-        monthly = [r for r in found if len(read_months(r) or ()) == 1]
-        named = {_MONTH: monthly} if len(monthly) >= _FEWEST_MONTHS and _MONTH not in found else {}
-        others = (r for r in found if r not in named.get(_MONTH, ()))
-        return named | {r if r.removeprefix("has ") in found else r.removeprefix("has "): [r] for r in others}
+        monthly = [relation for relation in found if len(read_months(relation) or ()) == 1]
+        if len(monthly) >= _FEWEST_MONTHS and _MONTH not in found:
+            for month in monthly:
+                for row, own in found.pop(month).items():
+                    ticks = (fact._replace(value=month) for fact in own if fact.value != "no")
+                    found[_MONTH][row] = (*found[_MONTH].get(row, ()), *ticks)
+        return {r if r.removeprefix("has ") in found else r.removeprefix("has "): own for r, own in found.items()}
 
     @cached_property
     def ranges(self) -> dict[str, tuple[str, str]]:
@@ -51,27 +59,18 @@ class Guide:
     def names(self) -> list[str]:
         return [*self._relations, *filter(None, self.ranges)]
 
-    def traits(self, names: Iterable[str]) -> list[Trait]:
-        """Read all of these in one pass over the facts."""
-        names = list(names)
-        parts = {part for name in names for part in self.ranges.get(name, (name,)) if part not in self._traits}
-        stated: dict[str, list[tuple[int, Fact]]] = {r: [] for part in parts for r in self._relations[part]}
-        for row, facts in enumerate(self._facts if parts else ()):
-            for fact in facts:
-                if fact.relation in stated:
-                    stated[fact.relation].append((row, fact))
-        self._traits |= {part: self._read(part, [stated[r] for r in self._relations[part]]) for part in parts}
-        for name in {*names} - {*self._traits}:
-            least, most = (self._traits[part] for part in self.ranges[name])
-            if isinstance(least, Measurement) and isinstance(most, Measurement) and least.unit == most.unit:
-                least = least.up_to(name, most)
-            self._traits[name] = least
-        return [self._traits[name] for name in names]
+    def trait(self, name: str) -> Trait:
+        if name not in self._traits:
+            self._traits[name] = self._read(name)
+        return self._traits[name]
 
-    def _read(self, name: str, columns: Sequence[Stated]) -> Trait:
-        stated = columns[0]
-        if len(columns) > 1:
-            stated = [(row, f._replace(value=f.relation)) for each in columns for row, f in each if f.value != "no"]
+    def _read(self, name: str) -> Trait:
+        if name in self.ranges:
+            least, most = map(self.trait, self.ranges[name])
+            if isinstance(least, Measurement) and isinstance(most, Measurement) and least.unit == most.unit:
+                return least.up_to(name, most)
+            return least
+        stated = self._relations[name]
         if Measurement.fits(stated):
             return Measurement.of(name, stated, len(self._facts))
         return (Months if Months.fits(stated) else Categories)(name, stated, len(self._facts))
@@ -86,9 +85,7 @@ class Guide:
     @cached_property
     def _seasons(self) -> list[str]:
         """The facts whose values are months."""
-        values = {fact.relation: fact.value for facts in self._facts for fact in facts}
-        likely = [name for name, (first, *more) in self._relations.items() if more or read_months(values[first])]
-        return [trait.name for trait in self.traits(likely) if isinstance(trait, Months)]
+        return [name for name, stated in self._relations.items() if Months.fits(stated)]
 
     def meanings(self, label: str) -> list[str]:
         """List the facts that an option's or a column's label may mean."""
@@ -105,7 +102,7 @@ class Guide:
             raise InputError(f"the model has no fact '{label}'. {choose_from(relation_name(label), self.names)}")
         if len(names) > 1:
             raise InputError(f"'{label}' may mean {listing(names)}. Name one of those.")
-        (trait,), text = self.traits(names), " ".join(text.split())
+        trait, text = self.trait(names[0]), " ".join(text.split())
         if len(text) > LONGEST_STATEMENT:
             raise InputError(f"a value may have {LONGEST_STATEMENT} characters at most.")
         if is_unknown(text):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +17,7 @@ from fieldmark.pipelines.observer.traits import Stated
 # One standard deviation, as a share of the size: a class's members vary, and an observer only estimates.
 SLACK = 0.1
 _STEP = re.compile(r"(over|under|about) (-?\d[\d.]*(?:e[-+]?\d+)?) ?(.*)")
+_PLAIN = re.compile(r"-?\d+(\.\d\d?)?")
 _AMBIGUOUS = re.compile(r"\d[.,]\d{3}")
 _BOUND = re.compile(r"(?:(under|below|less than|up to|at most|[<≤]=?)|(over|above|more than|at least|[>≥]=?)) ?(.+)")
 _TOLERANCE = re.compile(r"(.+?) ?(?:±|\+/?-) ?(.+)")
@@ -43,19 +43,17 @@ class Measurement:
 
     @staticmethod
     def fits(stated: Stated) -> bool:
-        if not all(fact.graded for _, fact in stated):
-            return False
-        steps = [_STEP.fullmatch(value) for value in {fact.value for _, fact in stated}]
-        return all(steps) and (all(fact.as_written for _, fact in stated) or all(s and s[1] == "about" for s in steps))
+        """Tell the steps that a table makes of sizes from a user's own values, such as `size::over 20`."""
+        firsts = (facts[0] for facts in stated.values())
+        return all(
+            f.graded and (f.as_written or f.value.startswith("about")) and _STEP.fullmatch(f.value) for f in firsts
+        )
 
     @classmethod
     def of(cls, name: str, stated: Stated, classes: int) -> "Measurement":
-        by_class = defaultdict(list)
-        for row, fact in stated:
-            by_class[row].append(fact)
-        unit, ranges = _step(stated[0][1].value)[2], np.full((classes, 2), math.nan)
+        unit, ranges = _step(next(iter(stated.values()))[0].value)[2], np.full((classes, 2), math.nan)
         read: dict[str, tuple[float, float]] = {}
-        for row, facts in by_class.items():
+        for row, facts in stated.items():
             written = facts[0].as_written
             ranges[row] = read[written] = (written and read.get(written)) or _range(facts, unit)
         return cls(name, unit, *ranges.T)
@@ -129,6 +127,8 @@ def _step(value: str) -> tuple[str, float, str]:
 
 def _range(facts: Sequence[Fact], unit: str) -> tuple[float, float]:
     """Read a class's size as its source wrote it. Its steps tell `1,200` from `1.200`, and stand in for the rest."""
+    if _PLAIN.fullmatch(written := facts[0].as_written.removesuffix(f" {unit}")):
+        return float(written), float(written)
     parts, readings = re.split(" or | to ", facts[0].as_written), set()
     for decimal in ".," if _AMBIGUOUS.search(facts[0].as_written) else ".":
         amounts = [read_quantity(part, decimal=decimal) for part in parts]
@@ -145,7 +145,7 @@ def _range(facts: Sequence[Fact], unit: str) -> tuple[float, float]:
 
 
 def _from_steps(facts: Sequence[Fact]) -> float:
-    steps = [(*_step(fact.value)[:2], fact.strength) for fact in facts]
+    steps = [(*_step(fact.value)[:2], fact.strength) for fact in facts if _STEP.fullmatch(fact.value)]
     if steps[0][0] == "about":
         return sum(knot * share for _, knot, share in steps)
     knots = sorted({knot for _, knot, _ in steps})

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -13,13 +14,14 @@ from fieldmark.data.classes.facts import Fact, value_key
 from fieldmark.data.classes.names import name_key
 from fieldmark.kg.tables.cells import MONTHS, read_answer, read_list, read_months
 
-Stated = Sequence[tuple[int, Fact]]  # One relation's facts, each with the number of its class.
+Stated = Mapping[int, Sequence[Fact]]  # One relation's facts, by the number of their class.
 
 _ALTERNATIVES = re.compile(r" or |/", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"\d{4}[-/:.](\d\d?)(?:[-/:.]\d\d?(?:[ t].*)?)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d(?:\d\d)?(?: .*)?")
 _MONTH_NUMBER = re.compile(r"\b(0?[1-9]|1[0-2])(?:\.0)?\b")
 _AROUND_A_MONTH = re.compile(r"\b(?:(?:early|mid|late|in|from|of|the)\b-?|\d+(?:st|nd|rd|th)?\b[.,-]?)|-\d+$")
+_months_of = lru_cache(maxsize=1024)(read_months)
 
 
 class Trait(Protocol):
@@ -43,12 +45,14 @@ class Categories:
 
     def __init__(self, name: str, stated: Stated, classes: int) -> None:
         self.name = name
-        self._holders: dict[str, list[tuple[int, float]]] = {}
         # A class that lists its values lacks the others. A strength that is left out is unknown.
         self._unlisted = np.full(classes, math.nan)
-        self._unlisted[[row for row, fact in stated if not fact.graded]] = 0
-        for row, fact in stated:
-            self._holders.setdefault(fact.value, []).append((row, fact.strength))
+        self._holders: dict[str, dict[int, float]] = defaultdict(dict)
+        for row, facts in stated.items():
+            for _, value, strength, graded, _ in facts:
+                self._holders[value][row] = strength
+                if not graded:
+                    self._unlisted[row] = 0
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
@@ -64,8 +68,9 @@ class Categories:
     def agreement(self, text: str) -> np.ndarray:
         strengths = self._unlisted.copy()
         for value in self._values(text):
-            rows, own = map(list, zip(*self._holders[value], strict=True))
-            strengths[rows] = np.fmax(strengths[rows], own)
+            own = self._holders[value]
+            rows = np.fromiter(own, int)
+            strengths[rows] = np.fmax(strengths[rows], np.fromiter(own.values(), float))
         return strengths
 
     def _values(self, text: str) -> list[str]:
@@ -92,7 +97,7 @@ class Months(Categories):
 
     @staticmethod
     def fits(stated: Stated) -> bool:
-        return all(map(read_months, {fact.value for _, fact in stated}))
+        return all(_months_of(fact.value) for facts in stated.values() for fact in facts)
 
     @cached_property
     def choices(self) -> list[str]:
@@ -100,7 +105,7 @@ class Months(Categories):
 
     def _values(self, text: str) -> list[str]:
         months = _months(text.casefold())
-        return [value for value in self._holders if months & (read_months(value) or set())]
+        return [value for value in self._holders if months & (_months_of(value) or set())]
 
 
 def _months(text: str) -> set[int]:

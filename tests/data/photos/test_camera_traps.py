@@ -77,6 +77,12 @@ def test_which_observation_labels_a_photo(package, observations, expected):
     assert [found[1:] for found in labels(package(FOX, *observations)) if found[0] == "1"] == expected
 
 
+def test_the_package_s_taxonomy_gives_ranks_and_rules_out_wide_names(package):
+    taxa = [{"scientificName": "Aves", "taxonRank": "class"}, {"scientificName": "Vulpes vulpes", "family": "Canidae"}]
+    dataset = read_dataset(package(FOX, of_photo("m3", "animal", "Aves"), taxonomic=taxa), Names())
+    assert (dataset.classes, dataset.ranks["family"]) == (["Vulpes vulpes"], {"Vulpes vulpes": "Canidae"})
+
+
 def test_a_package_that_nobody_has_classified_can_be_named_but_not_learned(package):
     assert len(read_sightings(package())) == 4
     with pytest.raises(InputError, match="no photos of named animals"):

@@ -83,12 +83,12 @@ def test_a_least_and_a_most_make_a_range(guide_of):
 def test_a_size_is_read_as_its_table_was(written, decimal, grams):
     column = Column.of_sizes("mass", "g", [1, 5000])
     guide = Guide(["a"], {"a": column.facts(written, decimal=decimal)})
-    assert guide.traits(["mass"])[0].lows.tolist() == [grams]
+    assert guide.trait("mass").lows.tolist() == [grams]
 
 
 def test_a_size_in_embeddings_of_version_1():
     facts = [Fact("length", "about 10 cm", 0.75, True), Fact("length", "about 30 cm", 0.25, True)]
-    assert Guide(["a"], {"a": facts}).traits(["length"])[0].lows.tolist() == [15]
+    assert Guide(["a"], {"a": facts}).trait("length").lows.tolist() == [15]
 
 
 def test_strengths_and_loose_spellings():
