@@ -64,6 +64,9 @@ class Guide:
             self._traits[name] = self._read(name)
         return self._traits[name]
 
+    def traits(self, names: Iterable[str]) -> list[Trait]:
+        return list(map(self.trait, names))
+
     def _read(self, name: str) -> Trait:
         if name in self.ranges:
             least, most = map(self.trait, self.ranges[name])

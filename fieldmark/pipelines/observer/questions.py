@@ -52,7 +52,7 @@ class Questions:
     def _traits(self) -> list[Trait]:
         ends = {end for pair in self._guide.ranges.values() for end in pair}
         names = [n for n in self._guide.names if not (n in ends or is_rank(n) or _UNOBSERVABLE.search(n))]
-        return list(filter(is_observable, map(self._guide.trait, names)))
+        return list(filter(is_observable, self._guide.traits(names)))
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
