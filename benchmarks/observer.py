@@ -164,13 +164,14 @@ def main():
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--held-out", action="store_true", help="use only the training photos, to choose settings")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models and scores for another run")
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
-        work = (given.keep or Path(scratch)) / ("held-out" if given.held_out else "test")
+        work = (given.keep or Path(scratch)) / f"{'held-out' if given.held_out else 'test'}-{given.seed}"
         work.mkdir(parents=True, exist_ok=True)
         sources = given.data, [], None, given.unseen, None, None, None, given.embeddings
-        bench = Bench(*sources, {"language_model": "off"}, 0, work)
+        bench = Bench(*sources, {"language_model": "off"}, given.seed, work)
         if given.held_out:
             hold_out(bench)
         for row in given.rows:

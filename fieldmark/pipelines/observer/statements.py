@@ -7,7 +7,7 @@ import numpy as np
 
 _WRONG_TO_RIGHT = 1 / 9  # An observer is taken to be wrong one time in ten.
 _LEAST_FLOOR = 0.01
-_DOUBTFUL, _CLEAR = 0.8, 0.9
+DOUBTFUL, _CLEAR = 0.8, 0.9
 
 
 class Statement(NamedTuple):
@@ -38,7 +38,7 @@ def reweighed(probabilities: np.ndarray, given: Iterable[Statement]) -> np.ndarr
     lead = probabilities.max(axis=-1, keepdims=True)
     for statement in given:
         if statement.agreement is not None:
-            floor = np.interp(lead, (_DOUBTFUL, _CLEAR), (statement.floor, _WRONG_TO_RIGHT))
+            floor = np.interp(lead, (DOUBTFUL, _CLEAR), (statement.floor, _WRONG_TO_RIGHT))
             probabilities = probabilities * weights(statement.agreement, floor)
             probabilities /= probabilities.sum(axis=-1, keepdims=True)
     return probabilities

@@ -8,9 +8,9 @@ import numpy as np
 
 CLASS = "class"  # The rank of the model's own classes.
 # These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
-SURE, SURE_OF_A_WIDER_GROUP = 0.8, 0.9
+SURE, SURE_OF_A_WIDER_GROUP = 0.7, 0.9
 # A look-alike that the model lacks can lead by far, but it is seldom quite familiar. So as familiarity falls from
-# `FAMILIAR` to 0, the log-odds that a class needs rise by `_WARINESS`: from 80% to 98.8%.
+# `FAMILIAR` to 0, the log-odds that a class needs rise by `_WARINESS`: from 70% to 98%.
 FAMILIAR, _WARINESS = 40, 3
 _CLASSES_IN_A_NARROW_GROUP = 3  # On average. Such a look-alike is as often outside a group this small as within it.
 
@@ -44,13 +44,18 @@ class Choice(NamedTuple):
         return {"name": self.level.names[self.group], "rank": self.level.rank, "probability": self.probability}
 
 
+def warily(needed: float, familiarity: float) -> float:
+    """Raise the probability that a class needs, as far as the photo is unfamiliar."""
+    odds = needed / (1 - needed) * math.exp(_WARINESS * (1 - min(max(familiarity / FAMILIAR, 0), 1)))
+    return odds / (1 + odds)
+
+
 def narrowest_sure(levels: Sequence[Level], probabilities: np.ndarray, familiarity: float) -> Choice | None:
     """Go through the levels, the narrowest first, until one has a group that is sure."""
-    odds = SURE / (1 - SURE) * math.exp(_WARINESS * (1 - min(max(familiarity / FAMILIAR, 0), 1)))
     for level in levels:
         needed = SURE if level is levels[0] else SURE_OF_A_WIDER_GROUP
         if len(level.members) < _CLASSES_IN_A_NARROW_GROUP * len(level.names):
-            needed = max(needed, odds / (1 + odds))
+            needed = max(needed, warily(SURE, familiarity))
         totals = np.bincount(level.members, probabilities)[: len(level.names)]
         if totals.max() >= needed:
             return Choice(level, int(totals.argmax()), float(f"{totals.max():.6g}"))

@@ -9,8 +9,8 @@ import numpy as np
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.photos.boxes import Box
 from fieldmark.pipelines.observer.questions import Question, Questions
-from fieldmark.pipelines.observer.statements import Statement, reweighed
-from fieldmark.pipelines.observer.verdict import FAMILIAR, Choice, Level, Verdict, narrowest_sure
+from fieldmark.pipelines.observer.statements import DOUBTFUL, Statement, reweighed
+from fieldmark.pipelines.observer.verdict import FAMILIAR, Choice, Level, Verdict, narrowest_sure, warily
 from fieldmark.vision.encoder.outputs import Scores
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
@@ -67,7 +67,7 @@ class QueryOptions:
         choice = self.choose(probabilities, scores.familiarity, unknown)
         # A poor photo of a known class is often just unknown, and is where an observer can help most.
         may_be_known = not unknown or -FAMILIAR < scores.familiarity < 0
-        is_doubtful = may_be_known and not narrowest_sure(self.levels[:1], probabilities, float(scores.familiarity))
+        is_doubtful = may_be_known and totals.max() < warily(DOUBTFUL, float(scores.familiarity))
         settled = {statement.fact for statement in self.given}
         return {
             **photo,
