@@ -273,7 +273,6 @@ def explain(
 ) -> None:
     """Draw why the model names a photo as it does."""
     changes = opt.pairs(settings, "--set")
-    known: dict[str, Any] = {"given": given} if given else {}
     found = fieldmark.explain(
         model,
         photo,
@@ -285,7 +284,7 @@ def explain(
         names=names,
         device=device,
         settings=changes,
-        **known,
+        given=given,
     )
     printing.explained(found, out)
 

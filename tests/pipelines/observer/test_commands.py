@@ -49,8 +49,9 @@ def test_a_column_counts_as_given_does(classifier, photos, write, caplog):
         for family in ("red205", "red128")
     )
     assert stated == pytest.approx(light, rel=1e-2)
-    assert blank == spoilt == pytest.approx(middling, rel=1e-2)
-    assert light["zzz 25"] > 5 * middling["zzz 25"]
+    assert [blank, spoilt] == [pytest.approx(middling, rel=1e-2)] * 2
+    odds = [answer["zzz 25"] / answer["jjj 9"] for answer in (stated, blank)]
+    assert odds[0] / odds[1] == pytest.approx(9 * 9, rel=1e-2)
     assert "t.csv:4: left out the cell under 'Family': no class has the family 'red250'" in caplog.text
 
 
@@ -81,6 +82,13 @@ def test_the_table_and_the_csv_give_the_answer(swatches, cli, photos, write):
     assert "Ask: mix? " in printed
     status, _, errors = cli("query", swatches.model, table, "--given", "famly=red50")
     assert (status, "--given famly=red50: the model has no fact 'famly'. Did you mean 'family'?" in errors) == (2, True)
+
+
+def test_explain_takes_statements_too(swatches, cli, photos):
+    status, _, errors = cli(
+        "explain", swatches.model, photos / "a0.png", "--given", "mix=rd", "--out", photos / "e.html"
+    )
+    assert (status, "no class has the mix 'rd'. Did you mean 'red'?" in errors) == (2, True)
 
 
 def test_evaluate_reports_answers_and_groups(swatches, classifier, photos, write):
