@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -34,7 +35,8 @@ def test_query_answers_for_each_box(swatches, pairs, cli):
         ([0, 0, 32, 32], "aaa 0"),
         ([32, 0, 64, 32], "sss 18"),
     ]
-    assert cli("query", swatches.model, pairs, "--format", "csv")[1].endswith(",32 0 64 32\n")
+    *_, last = csv.DictReader(cli("query", swatches.model, pairs, "--format", "csv")[1].splitlines())
+    assert last["box"] == "32 0 64 32"
 
 
 @pytest.mark.parametrize("recipe", ["default", "dfl-resnet50"])
