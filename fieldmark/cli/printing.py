@@ -199,6 +199,8 @@ def detections(content: Mapping[str, Any], unreadable: Sequence[object]) -> Sequ
 def explained(explanation: "Explanation", out: object) -> None:
     for case in explanation.cases:
         say(f"{case.probability:6.1%}  {case.name}")
+        for each in case.seen:
+            say(f"          {each.in_words()}")
     if explanation.unknown:
         say("UNKNOWN: it looks like none of the classes.")
     if explanation.differences:

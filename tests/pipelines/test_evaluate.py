@@ -27,7 +27,7 @@ def test_the_figures_agree_with_querys_answers(swatches, cli):
     }
     assert (status, figures["split"]) == (0, "test")
     assert {key: figures[key] for key in expected} == pytest.approx(expected, abs=0.02)
-    assert {"global", "patch", "side", "projection:transr", "projection:word2vec"} < set(figures["streams"])
+    assert {"global", "patch", "side", "facts", "prototype"} == set(figures["streams"])
     assert figures["ranks"]["family"] >= figures["top1"]
     assert [(band["training_photos"], band["images"]) for band in figures["by_training_photos"]] == [
         ("0", 12),

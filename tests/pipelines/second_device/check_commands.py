@@ -130,7 +130,7 @@ def test_evaluate(model, swatches, tmp_path):
     def work(device):
         figures = fieldmark.evaluate(model, swatches.photos / "test", report=tmp_path / "report.html", device=device)
         # Some spaces cannot tell several swatches apart, and rounding decides those ties.
-        return figures | {"streams": [figures["streams"][name] for name in ("global", "patch", "projection:transr")]}
+        return figures | {"streams": [figures["streams"][name] for name in ("global", "patch", "facts")]}
 
     assert_close(*on_both(work, "convolution", "mm"), tolerance=0.02)
 
