@@ -1,7 +1,6 @@
 """An explanation as one picture: a row for each leading class, and then the facts that separate the first two."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -23,8 +22,12 @@ _ROW_INCHES, _LINE_INCHES = 3.4, 0.26
 def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
     cases, differences = explanation.cases, explanation.differences
     # The facts take the place of the class's own patches, which get a row more if there are training patches to show.
-    bare = {case.name: [replace(case, seen=[])] * any(len(m.exemplars) for m in case.marks) for case in cases}
-    drawn = [each for case in cases for each in (case, *(bare[case.name] if case.seen else ()))]
+    drawn = [
+        (case, is_more)
+        for case in cases
+        for is_more in (False, True)
+        if not is_more or (case.seen and any(len(mark.exemplars) for mark in case.marks))
+    ]
     heights = [0.45 if explanation.unknown else 0.05, *[_ROW_INCHES] * len(drawn)]
     heights.append((len(differences) + 2.5) * _LINE_INCHES if differences else 0.05)
     with drawing(12.5, sum(heights), layout="none") as figure:
@@ -32,8 +35,11 @@ def explanation_png(explanation: Explanation, picture: Image.Image) -> bytes:
         if explanation.unknown:
             text = "Unknown: this photo looks like none of the classes. These are only the nearest."
             top.text(0.015, 0.35, text, color=WARNING, size=13, weight="bold")
-        for row, case in zip(rows, drawn, strict=True):
-            _draw_case(row, case, picture, explanation.subject, hottest_of([each.heat for each in cases]))
+        for row, (case, is_more) in zip(rows, drawn, strict=True):
+            if is_more:
+                _draw_marks(row, row.add_axes((0.26, 0.03, 0.235, 0.74)), case, picture, None)
+            else:
+                _draw_case(row, case, picture, explanation.subject, hottest_of([each.heat for each in cases]))
         if differences:
             table = [("What separates them", cases[0].name, explanation.runner_up or ""), *differences]
             for line, cells in enumerate(table):
@@ -52,7 +58,7 @@ def _draw_case(row: SubFigure, case: Case, picture: Image.Image, subject: Box | 
     first, second = (row.add_axes((left, 0.03, 0.235, 0.74)) for left in (0.015, 0.26))
     picture_with_subject, lenders = with_subject(picture, subject), [f"{w:.2f}  {n}" for n, w in case.borrowed.items()]
     if case.heat is not None:
-        show(second, with_heat(picture, case.heat, hottest=hottest), "Where it leads its rival")
+        show(second, with_heat(picture, case.heat, hottest=hottest), "What speaks for it")
     if case.seen:
         found = [Mark(each.box, 0, []) for each in case.seen if each.box]
         show(first, with_marks(picture_with_subject, found), "Field marks")
@@ -64,8 +70,7 @@ def _draw_case(row: SubFigure, case: Case, picture: Image.Image, subject: Box | 
         _draw_lines(second, "Its facts", (f"{relation}: {text}" for relation, text in case.facts.items()))
         _draw_lines(row.add_axes((0.51, 0.03, 0.22, 0.74)), "Its look is borrowed from", lenders)
     else:
-        show(first, with_marks(picture_with_subject, case.marks), "Where its filters fired")
-        _draw_marks(row, case, picture)
+        _draw_marks(row, first, case, picture, subject)
     _draw_shares(row.add_axes((0.85, 0.1, 0.13, 0.67)), case.shares)
 
 
@@ -83,7 +88,8 @@ def _draw_seen(row: SubFigure, case: Case) -> None:
             row.text(0.515, height - 0.02, str(number + 1), size=9, ha="center", va="center", bbox=badge)
 
 
-def _draw_marks(row: SubFigure, case: Case, picture: Image.Image) -> None:
+def _draw_marks(row: SubFigure, frame: Axes, case: Case, picture: Image.Image, subject: Box | None) -> None:
+    show(frame, with_marks(with_subject(picture, subject), case.marks), "Where its own filters fired")
     for number, mark in enumerate(case.marks):
         for column, patch in enumerate([np.asarray(crop(picture, mark.box)), *mark.exemplars]):
             left = 0.51 + 0.066 * column + 0.01 * bool(column)

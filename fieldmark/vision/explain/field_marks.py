@@ -26,7 +26,8 @@ class SeenFact(NamedTuple):
     def in_words(self) -> str:
         outcome = "and seen here" if self.found else "but not found"
         verdict = f"expected, {outcome}" if self.expected else "seen here, but not expected"
-        return f"{self.fact} {self.value}: {verdict}"
+        value = {"yes": "", "no": " (no)"}.get(self.value, f" {self.value}")
+        return f"{self.fact}{value}: {verdict}"
 
 
 class FieldMarks:

@@ -27,6 +27,8 @@ RESNET = SMALL | {"backbone": "test_resnet", "precision": "fp32", "dropout": 0}
 RECIPES = {
     "default": SMALL | {"backbone": "test_vit3", "precision": "fp32"},
     "accurate": SMALL | {"backbone": "test_vit3", "precision": "fp32"},
+    "laptop": SMALL | {"backbone": "test_vit3", "precision": "fp32"},
+    "laptop-resnet50": RESNET | {"patch_layers": "layer2.0", "tuned_blocks": 2, "image_size": 48},
     "dfl-resnet50": RESNET | {"patch_layers": "layer2"},
     "dfl-vgg16": RESNET | {"patch_layers": "layer2"},
     "dfl-vgg16-2scale": RESNET | {"patch_layers": "layer1,layer2"},
@@ -74,9 +76,10 @@ def test_build_embeddings(swatches, tmp_path, monkeypatch):
 @pytest.mark.parametrize("recipe", sorted(path.stem for path in Path(recipes.__file__).parent.glob("recipes/*.toml")))
 def test_a_recipe(recipe, swatches, boxed, photos, train_on_both, monkeypatch):
     monkeypatch.setattr("fieldmark.vision.encoder.localiser._HIDDEN", 32)
+    monkeypatch.setattr("fieldmark.vision.training.tune_blocks._SHORTEST_EPOCH", 0)
     options = {"embeddings": swatches.embeddings, "keep_patches": True, "settings": RECIPES[recipe]}
     trained = train_on_both(
-        boxed, "_fused_adamw_" if recipe == "default" else "convolution_backward", recipe=recipe, **options
+        boxed, "_fused_adamw_" if recipe in ("default", "laptop") else "convolution_backward", recipe=recipe, **options
     )
     assert_close(*on_both(lambda device: fieldmark.explain(trained, photos[0], device=device).summary(), "convolution"))
     assert_close(
