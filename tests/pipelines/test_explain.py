@@ -31,6 +31,7 @@ def test_facts_in_words():
         Difference("wing", "blue (90%)", "brown (60%)"),
     ]
     assert differences(jay, jay) == []
+    assert describe([Fact("mass", "over 9 kg", 1, True, "31.751465900000003 kg")]) == {"mass": "31.7515 kg"}
 
 
 def test_a_patchs_place_is_its_column_and_then_its_row():

@@ -1,10 +1,13 @@
 """Facts in words: what a class is like, and what separates two classes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fieldmark.data.classes.facts import Fact, value_key
+
+_LONG_FRACTION = re.compile(r"\d+\.\d{7,}")  # As a conversion of units leaves them.
 
 
 class Difference(NamedTuple):
@@ -59,7 +62,7 @@ def _by_relation(facts: Sequence[Fact]) -> dict[str, dict[str, Fact]]:
 
 def _in_words(fact: Fact) -> str:
     if fact.as_written:
-        return fact.as_written
+        return _LONG_FRACTION.sub(lambda number: f"{float(number[0]):.6g}", fact.as_written)
     value = fact.value.replace("_", " ")
     # A size's strength is only its share of the nearest typical size, which would read as a frequency.
     return value if fact.strength > 0.995 or value.startswith("about ") else f"{value} ({fact.strength:.0%})"

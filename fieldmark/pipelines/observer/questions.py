@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from fieldmark.data.classes.ranks import is_rank
+from fieldmark.data.classes.observable import is_observable
 from fieldmark.pipelines.observer.guide import LONGEST_STATEMENT, Guide
 from fieldmark.pipelines.observer.measurements import Measurement
 from fieldmark.pipelines.observer.statements import floor_among, weights
@@ -19,15 +19,6 @@ _MOST_VALUES = 300
 _MOST_CANDIDATES = 30
 _LEAST_GAIN = 0.001
 _WORDS_IN_A_VALUE = 6
-# What is looked up in a book, or learnt over years, and not seen in an encounter.
-_UNOBSERVABLE = re.compile(
-    r"\b(ids?|code|key|url|links?|wiki\w*|same as|names?|label|title|synonyms?|taxo\w*|species|binomial|authority"
-    r"|authors?|described|discover\w*|named|subject|domain|division|rank|ranking|rating|score|index|popular\w*|price"
-    r"|status|iucn|conservation|threat\w*|red list|population|trend|range size|centroid|endemic|origin"
-    r"|expectancy|longevity|life ?span|generation|gestation|incubation|fledging|maturity|weaning|clutch|litter"
-    r"|trophic|migration|temperament|demeanou?r|trainability|adaptability|grooming|shedding|energy level"
-    r"|treatment|cure|cause|pathogen|descriptions?|notes?)\b|^(type|model|year|pass non pass)$| of$|="
-)
 _SIZE = re.compile(r"length|width|height|depth|weight|mass|size|span|diameter|latitude|altitude|elevation|number|count")
 
 
@@ -51,7 +42,7 @@ class Questions:
     @cached_property
     def _traits(self) -> list[Trait]:
         ends = {end for pair in self._guide.ranges.values() for end in pair}
-        names = [n for n in self._guide.names if not (n in ends or is_rank(n) or _UNOBSERVABLE.search(n))]
+        names = [n for n in self._guide.names if n not in ends and is_observable(n)]
         return list(filter(is_observable, self._guide.traits(names)))
 
     @cached_property
