@@ -15,5 +15,5 @@ _UNOBSERVABLE = re.compile(
 )
 
 
-def is_observable(relation: str) -> bool:
+def names_something_observable(relation: str) -> bool:
     return not (is_rank(relation) or _UNOBSERVABLE.search(relation))

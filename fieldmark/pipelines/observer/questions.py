@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from fieldmark.data.classes.observable import is_observable
+from fieldmark.data.classes.observable import names_something_observable
 from fieldmark.pipelines.observer.guide import LONGEST_STATEMENT, Guide
 from fieldmark.pipelines.observer.measurements import Measurement
 from fieldmark.pipelines.observer.statements import floor_among, weights
@@ -42,7 +42,7 @@ class Questions:
     @cached_property
     def _traits(self) -> list[Trait]:
         ends = {end for pair in self._guide.ranges.values() for end in pair}
-        names = [n for n in self._guide.names if n not in ends and is_observable(n)]
+        names = [n for n in self._guide.names if n not in ends and names_something_observable(n)]
         return list(filter(is_observable, self._guide.traits(names)))
 
     @cached_property

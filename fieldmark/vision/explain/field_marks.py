@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fieldmark.data.classes.observable import is_observable
+from fieldmark.data.classes.observable import names_something_observable
 from fieldmark.data.photos.boxes import Box
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.explain.exemplars import box_around
@@ -31,7 +31,7 @@ class SeenFact(NamedTuple):
 
 
 class FieldMarks:
-    """A model's visible facts. A photo can betray a family or a life span too, but those are no marks on the subject."""
+    """A model's visible facts. A photo can betray a family or a life span too, but those are no field marks."""
 
     def __init__(self, model: Model) -> None:
         self._stream, self._space = model.head.stream(FactStream), FactSpace(class_spaces(model.embeddings.spaces))
@@ -41,7 +41,7 @@ class FieldMarks:
         self.filters = {
             column: number
             for number, column in enumerate(columns)
-            if visible[number] and is_observable(self._space.names[column][0])
+            if visible[number] and names_something_observable(self._space.names[column][0])
         }
 
     def listed(self) -> dict[str, list[str]]:
