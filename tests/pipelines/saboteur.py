@@ -88,6 +88,8 @@ if __name__ == "__main__":
         "onnxscript",
     ):
         import_module(slow)  # Once, for every fork.
+    zero = import_module("torch").zeros(1)
+    import_module("fieldmark.vision.runtime.onnx_export").trace(lambda x: [x + 1], [], [zero])  # It loads much more.
 
     for line in sys.stdin:
         target, *words = json.loads(line)

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fieldmark
 from fieldmark import InputError
+from fieldmark.vision.encoder import localiser
 from fieldmark.vision.training import checkpoints
 from fieldmark.vision.training.loop import Loop
 
@@ -62,11 +63,13 @@ def test_resuming_after_a_signal_gives_the_unbroken_result(boxed, small_dfl, tmp
 def test_resuming_repeats_dropout_and_adams_moments(boxed, swatches, small_dfl, tmp_path, monkeypatch):
     settings = small_dfl | {"epochs": 2, "image_size": 64, "batch_size": 21, "optimiser": "adamw", "checkpoint": "last"}
     options = {"recipe": "tcnn", "embeddings": swatches.embeddings, "settings": settings, "device": "cpu"}
+    monkeypatch.setattr(localiser, "_HIDDEN", 32)  # At its real width, every checkpoint takes seconds to write.
     whole = fieldmark.train(boxed, out=tmp_path / "whole", **options).out
     fail_at(monkeypatch, 3, torch.OutOfMemoryError())
     with pytest.raises(InputError, match=r"memory is full.*batch_size.{4}10.*last good checkpoint"):
         fieldmark.train(boxed, out=tmp_path / "m", **options)
     monkeypatch.undo()
+    monkeypatch.setattr(localiser, "_HIDDEN", 32)
     fail_at(monkeypatch, 0, AssertionError("It began again."))
     resumed = fieldmark.train(boxed, out=tmp_path / "m", resume=True, **options).out
     assert (resumed / "model.json").read_text() == (whole / "model.json").read_text()

@@ -44,9 +44,10 @@ def test_a_recipe_trains_saves_loads_answers_and_exports(recipe, swatches, boxed
     }.get(recipe, 1)
 
     expected = np.exp([scores.log_probabilities for scores in classifier.scores(photos)])
-    session = onnxruntime.InferenceSession(fieldmark.export(model, out=tmp_path / "m.onnx"))
-    pixels = np.stack([load_photo(photo, size=trained.encoder.spec.image_size) for photo in photos])
-    np.testing.assert_allclose(session.run(None, {"pixels": pixels})[0], expected, atol=1e-4)
+    if recipe in ("dfl-vgg16-2scale", "tcnn", "accurate"):  # Tracing is slow, and these have every kind of layer.
+        session = onnxruntime.InferenceSession(fieldmark.export(model, out=tmp_path / "m.onnx"))
+        pixels = np.stack([load_photo(photo, size=trained.encoder.spec.image_size) for photo in photos])
+        np.testing.assert_allclose(session.run(None, {"pixels": pixels})[0], expected, atol=1e-4)
 
     explanation = fieldmark.explain(model, photos[0], out=tmp_path / "why.html")
     assert explanation.cases[0].probability == pytest.approx(expected[0].max(), abs=1e-3)

@@ -103,7 +103,7 @@ def test_a_convolutional_backbone(tmp_path):
     }
     vectors, (patches,), *_ = Encoder.pretrained(read_recipe(changes=changes))(torch.randint(256, (2, 64, 64, 3)))
     assert patches.shape == (2, 3, vectors.shape[1])
-    assert (patches.norm(dim=2).diff(dim=1) <= 0).all()
+    assert [len(kept.unique(dim=0)) for kept in patches] == [3, 3]
 
 
 @pytest.mark.parametrize(("has_bf16", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
