@@ -3,7 +3,6 @@
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -98,11 +97,8 @@ class Model:
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
                     exemplars = arrays["exemplars"]
         # Outside that block, because a GPU's errors say nothing of the files.
-        others: dict[str, Any] = {
-            "image_tower": manifest.image_tower(),
-            "tuned_blocks": record.training.recipe.tuned_blocks,
-        }
-        runtime = EncoderRuntime(encoder.to(device), precision, graphs, **others)
+        tower, tuned_blocks = manifest.image_tower(), record.training.recipe.tuned_blocks
+        runtime = EncoderRuntime(encoder.to(device), precision, graphs, image_tower=tower, tuned_blocks=tuned_blocks)
         fitted = dict(zip(digests, labels, strict=True))
         return cls(runtime, head.to(device), embeddings, fitted, record.training, exemplars)
 
