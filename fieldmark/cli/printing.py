@@ -218,6 +218,7 @@ def evaluation(figures: Mapping[str, Any], style: Summary) -> None:
     say(f"{count(figures['images'], 'photo')} from {where}. Figures are in percent.")
     table(["Measure", "%"], ((label, figures[key]) for key, label in _HEADLINES.items() if key in figures))
     table(["Stream alone", "Top-1"], figures["streams"].items())
+    table(["Answered by", "Photos"], figures.get("ladder", {}).items())
     table(["Rank", "Top-1"], figures["ranks"].items())
     table(["Sure answer", "Photos", "Right"], ((rank, *each.values()) for rank, each in figures["answers"].items()))
     if pooled := figures.get("pooled"):

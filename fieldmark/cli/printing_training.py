@@ -59,6 +59,8 @@ def print_trained(report: "TrainReport", style: Summary) -> None:
         say(named("Facts that it can see in a photo", list(report.visible_facts)))
     _image_text(report)
     _pool(report)
+    if report.ladder:
+        say(f"\nOn a CPU, a quicker pass will answer about {sum(report.ladder.values()):.0f}% of photos.")
     _expected_accuracy(report, has_unpictured=bool(unpictured))
 
 

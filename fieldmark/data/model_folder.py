@@ -27,12 +27,12 @@ from fieldmark.data.classes.embeddings import Embeddings
 FORMAT = FileFormat("fieldmark-model", version=2, made_by="train")
 MANIFEST = "model.json"
 _LOCK = ".lock"
-INT8_ENCODER, INT8_MERGING, INT8_HEAD = "int8-encoder", "int8-merging", "int8-head"
+INT8_ENCODER, INT8_SMALL, INT8_HEAD = "int8-encoder", "int8-small", "int8-head"
 IMAGE_TOWER = "image-tower"
 TRAINING = "training"  # The folder, within a fine-tuned model's, of its checkpoints and its log.
 _PART = re.compile(
     r"(encoder|head|embeddings|patches)-[0-9a-f]{12}\.safetensors"
-    r"|(int8-(encoder|merging|head)|image-tower)-[0-9a-f]{12}\.onnx"
+    r"|(int8-(encoder|small|merging|head)|image-tower)-[0-9a-f]{12}\.onnx"  # Earlier models may hold `merging`.
 )
 _OF_TRAINING = re.compile(r"(last|best)\.safetensors|events\.out\.tfevents\..*")
 
@@ -109,7 +109,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def _file_name(part: str, content: bytes) -> str:
-    suffix = "onnx" if part in (INT8_ENCODER, INT8_MERGING, INT8_HEAD, IMAGE_TOWER) else "safetensors"
+    suffix = "onnx" if part.startswith("int8-") or part == IMAGE_TOWER else "safetensors"
     return f"{part}-{hashlib.sha256(content).hexdigest()[:12]}.{suffix}"
 
 

@@ -34,7 +34,9 @@ from fieldmark.pipelines.training.hierarchy import place_in_hierarchy
 from fieldmark.pipelines.training.image_text import place_names
 from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.head.head import Head
+from fieldmark.vision.head.novelty import tiers
 from fieldmark.vision.image_text.towers import DEFAULT_MODEL, Towers
+from fieldmark.vision.ladder import Rung
 from fieldmark.vision.model import Model
 from fieldmark.vision.streams.class_space import ClassSpace, class_spaces
 
@@ -210,9 +212,16 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
         rejects = bool(old.training.recipe.calibration.unknown_rate)
         head = Head.of_names(old.encoder.width, ClassSpace(embeddings.spaces[NAME_SPACE]), rejects=rejects)
     training = replace(old.training, added=[*old.training.added, *classes[len(old.classes) :]])
-    return Model(
-        old.runtime, head, embeddings, old.fitted_photos | photos.fitted(rows, classes), training, old.exemplars
-    )
+    fitted = old.fitted_photos | photos.fitted(rows, classes)
+    return Model(old.runtime, head, embeddings, fitted, training, old.exemplars, _ladder_after(old, head))
+
+
+def _ladder_after(old: Model, head: Head) -> list[Rung]:
+    """Keep the ladder unless some class is scarcer than any that its limits were set for."""
+    if old.ladder and tiers(head.prototypes.counts).min() < tiers(old.head.prototypes.counts).min():
+        log.info("The new model looks at every photo in full, so it is slower. Train again to regain its speed.")
+        return []
+    return old.ladder
 
 
 def _newly_covered(old: Embeddings, new: Embeddings) -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -28,10 +28,11 @@ from fieldmark.pipelines.shared.settings import QuerySettings
 from fieldmark.vision import figures as basic
 from fieldmark.vision import metrics
 from fieldmark.vision.encoder.outputs import Scores, averaged
-from fieldmark.vision.features.store import FeatureStore
+from fieldmark.vision.features.store import FeatureStore, ScratchStore
 from fieldmark.vision.figures import OutsideFigures
 from fieldmark.vision.hardware import explaining_full_memory
 from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.ladder import FULL, IMAGE_TEXT, Passes
 from fieldmark.vision.model import Model
 
 _OUTSIDE = -1
@@ -51,6 +52,7 @@ class PooledFigures(TypedDict):
 
 class Evaluation(basic.Evaluation):
     answers: dict[str, AnswerFigures]  # Of `query`'s `answer`: at `any` rank, and then at each.
+    ladder: NotRequired[dict[str, float]]  # The share of photos that each pass answers, if the model has several.
     pooled: NotRequired[PooledFigures]  # If some photos share a group.
 
 
@@ -106,12 +108,16 @@ def evaluate(
         # Every member fails on the same photos, so only the first one's list of them is kept.
         views = [photos, *(replace(photos, unreadable=[]) for _ in models[1:])]
         opened = [stack.enter_context(view.features(model.runtime)) for view, model in zip(views, models, strict=True)]
-        rows = opened[0][1]
+        rows, stores = opened[0][1], []
+        for model, (store, _) in zip(models, opened, strict=True):
+            small = model.small_extractor
+            cached = small and stack.enter_context(photos.features_by(small, range(len(photos.samples))))
+            stores.append(_Stores(store, cached))
         labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
             raise InputError(f"{data}: has no photos left of the classes that the model may name. Check --among.")
         pool = _Pool([photos.samples[row] for row in rows], options)
-        columns = _columns(classifier, options, [store for store, _ in opened], torch.tensor(rows), labels, pool)
+        columns = _columns(classifier, options, stores, torch.tensor(rows), labels, pool)
     inside = {name: values[columns["label"] != _OUTSIDE] for name, values in columns.items()}
     outside = {name: values[columns["label"] == _OUTSIDE] for name, values in columns.items()}
     figures = _figures(inside, classifier, split, len(fitted), photos.unreadable)
@@ -139,6 +145,13 @@ def _respelt(samples: Sequence[Sample], classes: Sequence[str], names: Names, *,
     return [replace(sample, label=matches.get(sample.label, sample.label)) for sample in samples]
 
 
+class _Stores(NamedTuple):
+    """One model's features of the photos."""
+
+    full: FeatureStore
+    small: ScratchStore | None
+
+
 class _Pool:
     """Keeps the scores of a group's photos until its last has come."""
 
@@ -158,7 +171,7 @@ class _Pool:
 def _columns(
     classifier: Classifier,
     options: QueryOptions,
-    stores: Sequence[FeatureStore],
+    stores: Sequence[_Stores],
     rows: Tensor,
     labels: np.ndarray,
     pool: _Pool,
@@ -171,17 +184,22 @@ def _columns(
     for start in track(range(0, len(rows), _PHOTOS_AT_ONCE), "Scoring", unit="batches"):
         batch, truth = rows[start : start + _PHOTOS_AT_ONCE], labels[start : start + _PHOTOS_AT_ONCE]
         members = [_run(model, store, batch) for model, store in zip(classifier.models, stores, strict=True)]
-        scores = averaged([scores for scores, _ in members])
+        scores = averaged([passes.answer(options.bias) for passes, _ in members])
         probabilities, unknown = options.judge(scores)
+        # As `query --among` would answer, given the classes without photos.
+        only_unseen = np.where(unseen, options.bias, -np.inf)
+        of_unseen = averaged([passes.answer(only_unseen if unseen.any() else None) for passes, _ in members])
         columns = {
             "label": truth,
             "predicted": probabilities.argmax(axis=1),
             "confidence": probabilities.max(axis=1),
             "top5": (np.argsort(-probabilities, axis=1, kind="stable")[:, :5] == truth[:, None]).any(axis=1),
-            "zero_shot": _is_right(np.where(unseen & options.allowed, probabilities, -np.inf), truth),
+            "zero_shot": _is_right(of_unseen.log_probabilities + only_unseen, truth),
             "unknown": unknown,
             "familiarity": scores.familiarity,
         }
+        if (first := members[0][0]).rungs:
+            columns["pass"] = first.answering(options.bias)
         each = list(map(Scores, *scores))
         columns["pooled"] = np.array([pool.add(row, own) for row, own in enumerate(each, start)])
         said = map(options.choose, probabilities, scores.familiarity, unknown)
@@ -202,12 +220,17 @@ def _columns(
     return {name: np.concatenate(values) for name, values in parts.items()}
 
 
-def _run(model: Model, store: FeatureStore, rows: Tensor) -> tuple[Scores, Columns]:
-    """Give a model's scores, and each stream's own, which are −∞ for a class that it cannot score."""
-    batches = [model.score(encoded) for encoded in store.batches(rows, model.encoder.device)]
-    scores = Scores(*map(np.concatenate, zip(*(scores for scores, _ in batches), strict=True)))
-    alone = StreamScores.joined([streams for _, streams in batches]).alone()
-    return scores, {name: each.numpy() for name, each in alone.items()}
+def _run(model: Model, stores: _Stores, rows: Tensor) -> tuple[Passes, Columns]:
+    """Give a model's scores, and each stream's own in the last pass, which are −∞ for a class that it cannot score."""
+    found, batches = [], []
+    for encoded in stores.full.batches(rows, device := model.encoder.device):
+        own, rows = rows.tensor_split([len(encoded.vectors)])
+        last, streams = model.score(encoded)
+        found.append(model.passes(last, encoded, stores.small and stores.small.take(own, device)).scores)
+        batches.append(streams)
+    scores = [Scores(*map(np.concatenate, zip(*each, strict=True))) for each in zip(*found, strict=True)]
+    alone = StreamScores.joined(batches).alone()
+    return Passes(model.rungs, scores), {name: each.numpy() for name, each in alone.items()}
 
 
 def _is_right(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -243,6 +266,10 @@ def _figures(
         "left_out_as_fitted": fitted,
         "unreadable": [{"image": photo.image, "error": photo.error} for photo in unreadable],
     }
+    if "pass" in columns:
+        model = classifier.models[0]
+        names = [*(rung.name for rung in model.rungs), IMAGE_TEXT if model.head.image_text else FULL]
+        figures["ladder"] = {name: metrics.percent(columns["pass"] == number) for number, name in enumerate(names)}
     is_unseen = counts[labels] == 0
     if is_unseen.any():
         unseen = metrics.mean_per_class(labels[is_unseen], right[is_unseen])

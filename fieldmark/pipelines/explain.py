@@ -21,9 +21,11 @@ from fieldmark.report.explanation_page import PAGE_PIXELS, ExplanationPage
 from fieldmark.report.headline import Among, Headline, headline
 from fieldmark.report.overlays import PICTURE_PIXELS
 from fieldmark.vision.encoder.encoder import Encoded
-from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores
+from fieldmark.vision.encoder.outputs import Extractor, PhotoFeatures, Scores, averaged
 from fieldmark.vision.explain.explanation import Explainer, Explanation
 from fieldmark.vision.hardware import explaining_full_memory
+from fieldmark.vision.ladder import Passes
+from fieldmark.vision.model import Model
 
 MOST_CLASSES = 10
 
@@ -65,7 +67,9 @@ def explain(
         with replacing(path) as file:
             if is_page:
                 titles = readable_names(classifier.classes)
-                page = ExplanationPage(explanation, headline_of(encoded.scores, options, titles), titles, picture)
+                page = ExplanationPage(
+                    explanation, headline_of(encoded.scores(options), options, titles), titles, picture
+                )
                 file.write(page.whole().encode(errors="replace"))
             else:
                 from fieldmark.report.explanation_picture import explanation_png  # matplotlib is slow to import.
@@ -78,22 +82,33 @@ class EncodedPhoto(NamedTuple):
     """All that depends on the photo alone, so that it can be explained again under other options."""
 
     features: PhotoFeatures
-    scores: Scores
+    passes: list[Passes]  # Of each model, for a batch of one.
     subject: Box | None
+
+    def scores(self, options: QueryOptions) -> Scores:
+        return Scores(*(part[0] for part in averaged([each.answer(options.bias) for each in self.passes])))
 
 
 @explaining_full_memory()
 def encode_photo(classifier: Classifier, explainer: Explainer, photo: Photo) -> EncodedPhoto:
     """An ensemble gives the scores, and the explainer's model all the rest."""
-    (features,) = explainer.extractor.features([photo])
+    features = _features(explainer.model.extractor, photo)
+    others = (_features(model.extractor, photo) for model in classifier.models[1:])
+    passes = [_passes(model, own, photo) for model, own in zip(classifier.models, [features, *others], strict=True)]
+    return EncodedPhoto(features, passes, explainer.subject(photo))
+
+
+def _features(extractor: Extractor, photo: Photo) -> PhotoFeatures:
+    (features,) = extractor.features([photo])
     if isinstance(features, InputError):
         raise features
-    if len(classifier.models) > 1:
-        (scores,) = (found for found in classifier.scores([photo]) if isinstance(found, Scores))
-    else:
-        batch, _ = explainer.model.score(Encoded.of(features, explainer.model.encoder.device))
-        scores = Scores(*(part[0] for part in batch))
-    return EncodedPhoto(features, scores, explainer.subject(photo))
+    return features
+
+
+def _passes(model: Model, features: PhotoFeatures, photo: Photo) -> Passes:
+    device, small = model.encoder.device, model.small_extractor
+    encoded = Encoded.of(features, device)
+    return model.passes(model.score(encoded)[0], encoded, small and Encoded.of(_features(small, photo), device))
 
 
 @explaining_full_memory()
@@ -103,9 +118,14 @@ def explain_encoded(explainer: Explainer, photo: EncodedPhoto, options: QueryOpt
     model = explainer.model
     encoded = Encoded.of(photo.features, model.encoder.device)
     _, streams = model.score(encoded)
-    probabilities, unknown = options.judge(photo.scores)
+    probabilities, unknown = options.judge(scores := photo.scores(options))
     order = [n for n in np.argsort(-probabilities, kind="stable").tolist() if options.allowed[n]]
-    cases = [explainer.case(encoded, streams, n, float(probabilities[n])) for n in order[: options.top]]
+    # With one class left, its rival is the likeliest of those that were left out.
+    leaders = list(dict.fromkeys([*order[:2], *np.argsort(-scores.log_probabilities)[:2].tolist()]))
+    cases = [
+        explainer.case(encoded, streams, n, leaders[n == leaders[0]], float(probabilities[n]))
+        for n in order[: options.top]
+    ]
     runner_up = model.classes[order[1]] if len(order) > 1 else None
     return Explanation(cases, bool(unknown), runner_up, explainer.differences(cases[0].name, runner_up), photo.subject)
 

@@ -1,7 +1,8 @@
 """A trained model: the encoder, the head and the class embeddings."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,14 @@ from torch import nn
 
 from fieldmark.data.base.cache import Arrays
 from fieldmark.data.classes.embeddings import Embeddings
-from fieldmark.data.model_folder import FORMAT, IMAGE_TOWER, INT8_HEAD, Manifest, write_model
+from fieldmark.data.model_folder import FORMAT, IMAGE_TOWER, INT8_ENCODER, INT8_HEAD, INT8_SMALL, Manifest, write_model
 from fieldmark.vision import migration
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
-from fieldmark.vision.encoder.outputs import Scores
+from fieldmark.vision.encoder.outputs import Extractor, Scores
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.head.stream_scores import StreamScores
+from fieldmark.vision.ladder import SMALL, Passes, Rung
 from fieldmark.vision.record import ModelRecord, TrainingRecord
-from fieldmark.vision.runtime.choice import PART_OF_PRECISION
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.onnx_export import head_alone
 
@@ -32,6 +33,7 @@ class Model:
     fitted_photos: dict[str, int]  # The SHA-256 of every photo that it learned from, with its class, POOLED or else −1.
     training: TrainingRecord
     exemplars: np.ndarray | None = None  # (filters, few, side, side, 3): the training patches that each likes most.
+    ladder: list[Rung] = field(default_factory=list)
 
     @property
     def classes(self) -> list[str]:
@@ -54,6 +56,24 @@ class Model:
         streams = self.head.stream_scores(encoded)
         return Scores(*(part.cpu().numpy() for part in self.head.decide(streams))), streams
 
+    @property
+    def rungs(self) -> list[Rung]:
+        """The ladder, where it is used. In torch, photos go in batches, and every one takes the last pass."""
+        return self.ladder if self.runtime.int8_graph() else []
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return self.runtime.extractor()
+
+    @cached_property
+    def small_extractor(self) -> Extractor | None:
+        return self.runtime.small_extractor() if any(rung.name == SMALL for rung in self.rungs) else None
+
+    def passes(self, last: Scores, encoded: Encoded, small: Encoded | None) -> Passes:
+        """Set each rung's scores for a batch before those of the last pass."""
+        seen = (small if rung.name == SMALL else encoded._replace(image_text=None) for rung in self.rungs)
+        return Passes(self.rungs, [*(self.score(each)[0] for each in seen if each), last])
+
     def save(self, folder: Path) -> None:
         digests = sorted(self.fitted_photos)
         fitted: Arrays = {
@@ -70,9 +90,15 @@ class Model:
         if self.runtime.image_tower:
             parts[IMAGE_TOWER] = self.runtime.image_tower
         if self.runtime.int8_graphs:
-            parts |= self.runtime.int8_graphs | {INT8_HEAD: head_alone(deepcopy(self.head).cpu(), self.encoder)}
+            also_plain = bool(self.ladder and self.head.image_text)
+            parts[INT8_HEAD] = head_alone(deepcopy(self.head).cpu(), self.encoder, also_plain=also_plain)
+            parts |= self.runtime.int8_graphs
+            if not any(rung.name == SMALL for rung in self.ladder):
+                parts.pop(INT8_SMALL, None)
         counts, log_prior = list(self.photo_counts().values()), self.head.fusion.log_prior.tolist()
-        record = ModelRecord(self.classes, counts, log_prior, self.encoder.spec, self.head.spec, self.training)
+        record = ModelRecord(
+            self.classes, counts, log_prior, self.encoder.spec, self.head.spec, self.training, self.ladder
+        )
         write_model(folder, parts, record.to_json())
 
     @classmethod
@@ -91,7 +117,7 @@ class Model:
                     embeddings = embeddings.centred_on(migration.space_origins(arrays, list(record.head.spaces)))
                     arrays = migration.upgraded_head(arrays, arrays_of(head))
                 restore(head, arrays)
-            graphs = {part: manifest.read_part(part) for part in PART_OF_PRECISION.values() if manifest.has(part)}
+            graphs = {part: manifest.read_part(part) for part in (INT8_ENCODER, INT8_SMALL) if manifest.has(part)}
             exemplars = None
             if manifest.has("patches"):
                 with FORMAT.reading(manifest.file("patches")) as (arrays, _):
@@ -100,7 +126,7 @@ class Model:
         tower, tuned_blocks = manifest.image_tower(), record.training.recipe.tuned_blocks
         runtime = EncoderRuntime(encoder.to(device), precision, graphs, image_tower=tower, tuned_blocks=tuned_blocks)
         fitted = dict(zip(digests, labels, strict=True))
-        return cls(runtime, head.to(device), embeddings, fitted, record.training, exemplars)
+        return cls(runtime, head.to(device), embeddings, fitted, record.training, exemplars, record.ladder)
 
 
 def arrays_of(module: nn.Module) -> Arrays:

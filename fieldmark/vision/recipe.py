@@ -90,6 +90,7 @@ class CalibrationSettings:
     test_streams: tuple[str, ...] = ()
     held_out: float = number(0.2, least=0, most=0.5)
     unknown_rate: float = number(0.04, least=0, most=0.5)
+    ladder: bool = True
 
 
 @dataclass(frozen=True)

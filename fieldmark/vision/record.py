@@ -5,6 +5,7 @@ from typing import Any
 
 from fieldmark.data.base.settings import flattened, override
 from fieldmark.data.model_folder import FORMAT, Manifest
+from fieldmark.vision.ladder import Rung
 from fieldmark.vision.migration import upgraded_content
 from fieldmark.vision.recipe import Recipe
 
@@ -107,6 +108,7 @@ class ModelRecord:
     encoder: EncoderSpec
     head: HeadSpec
     training: TrainingRecord
+    ladder: list[Rung]
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self)
@@ -131,6 +133,7 @@ class ModelRecord:
                 EncoderSpec(**_with_tuples(content["encoder"])),
                 HeadSpec(**_with_tuples(content["head"])),
                 TrainingRecord(**training | {"recipe": recipe, "estimates": Estimates(**figures, spaces=spaces)}),
+                [Rung(**rung) for rung in content.get("ladder", ())],
             )
             # The sizes are checked before they cost any memory.
             counts = {record.head.classes, len(record.classes), len(record.photo_counts), len(record.log_prior)}

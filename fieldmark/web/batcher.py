@@ -32,7 +32,7 @@ class Batcher:
         loop = asyncio.get_running_loop()
         if self._classifier.in_int8:
             return loop.run_in_executor(
-                self._cores, lambda: options.answer(name, next(self._classifier.scores([photo])))
+                self._cores, lambda: options.answer(name, next(self._classifier.scores([photo], options.bias)))
             )
         future: asyncio.Future[Answer] = loop.create_future()
         self._waiting.append((name, photo, options, future))

@@ -17,7 +17,8 @@ class HeldPhoto(NamedTuple):
     @property
     def size(self) -> int:
         features = self.encoded.features
-        arrays = (features.vector, features.places, *features.patches, *self.encoded.scores)
+        scores = (array for passes in self.encoded.passes for each in passes.scores for array in each)
+        arrays = (features.vector, features.places, *features.patches, *scores)
         return len(self.jpeg) + sum(array.nbytes for array in arrays)
 
 

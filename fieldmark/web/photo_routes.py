@@ -95,7 +95,7 @@ def photo_routes(classifier: Classifier, explainer: Explainer, limits: Limits) -
         options, uploaded = await options_of(top, among, given), await encode(photo, box)
 
         def work() -> dict[str, Any]:
-            page = page_of(uploaded, options, headline_of(uploaded.encoded.scores, options, names))
+            page = page_of(uploaded, options, headline_of(uploaded.encoded.scores(options), options, names))
             return page.explanation.summary() | {"html": page.fragment()}
 
         return await batcher.run(work)
@@ -125,7 +125,8 @@ def photo_routes(classifier: Classifier, explainer: Explainer, limits: Limits) -
         explained: Annotated[bool, Form(description="Whether to draw the explanation too.")] = False,
     ) -> dict[str, Any]:
         """Name a held photo's class, as `query` does and as a sentence, without encoding it again."""
-        options, scores = await options_of(top, among, given), photo.encoded.scores
+        options = await options_of(top, among, given)
+        scores = photo.encoded.scores(options)
 
         def work() -> dict[str, Any]:
             headline = headline_of(scores, options, names, verb="ticked")

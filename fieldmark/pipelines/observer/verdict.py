@@ -1,17 +1,14 @@
 """The narrowest thing that can be said of a photo for sure: its class, or else a group."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from fieldmark.vision.sureness import SURE, warily
+
 CLASS = "class"  # The rank of the model's own classes.
-# These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
-SURE, SURE_OF_A_WIDER_GROUP = 0.7, 0.9
-# A look-alike that the model lacks can lead by far, but it is seldom quite familiar. So as familiarity falls from
-# `FAMILIAR` to 0, the log-odds that a class needs rise by `_WARINESS`: from 70% to 98%.
-FAMILIAR, _WARINESS = 40, 3
+SURE_OF_A_WIDER_GROUP = 0.9  # Chosen as `SURE` was.
 _CLASSES_IN_A_NARROW_GROUP = 3  # On average. Such a look-alike is as often outside a group this small as within it.
 
 
@@ -42,12 +39,6 @@ class Choice(NamedTuple):
 
     def verdict(self) -> Verdict:
         return {"name": self.level.names[self.group], "rank": self.level.rank, "probability": self.probability}
-
-
-def warily(needed: float, familiarity: float) -> float:
-    """Raise the probability that a class needs, as far as the photo is unfamiliar."""
-    odds = needed / (1 - needed) * math.exp(_WARINESS * (1 - min(max(familiarity / FAMILIAR, 0), 1)))
-    return odds / (1 + odds)
 
 
 def narrowest_sure(levels: Sequence[Level], probabilities: np.ndarray, familiarity: float) -> Choice | None:

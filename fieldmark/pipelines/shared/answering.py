@@ -39,7 +39,7 @@ def answers(
     """Yield each photo's answer in order, as soon as the last photo of its group has been seen."""
     for_answers, for_pixels = tee(entry for source in sources for entry in _grouped(source, columns))
     waiting: deque[tuple[NamedPhoto, _Group, InputError | None]] = deque()
-    found = scorer.scores(photo.shown for photo, *_ in for_pixels)
+    found = scorer.scores((photo.shown for photo, *_ in for_pixels), options.bias)
     for (photo, group, sighting), scores in zip(for_answers, found, strict=True):
         for statement in columns.statements(sighting) if sighting else ():
             if statement.agreement is not None:  # A month that is on every row of a burst is still said once.

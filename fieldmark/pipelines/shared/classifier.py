@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import tee
 from pathlib import Path
@@ -20,7 +20,7 @@ from fieldmark.data.classes.facts import value_key
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.priors import log_prior
 from fieldmark.data.classes.ranks import Ranks, groupings, is_rank
-from fieldmark.data.model_folder import INT8_HEAD, Manifest
+from fieldmark.data.model_folder import INT8_ENCODER, Manifest
 from fieldmark.data.photos.decoding import Photo, Unreadable
 from fieldmark.data.photos.megadetector import Detections, DetectorOptions
 from fieldmark.data.photos.sightings import read_sightings
@@ -34,7 +34,7 @@ from fieldmark.pipelines.shared.query_options import Answer, QueryOptions
 from fieldmark.pipelines.shared.settings import QuerySettings
 from fieldmark.vision.encoder.outputs import Scorer, Scores, averaged
 from fieldmark.vision.record import ModelRecord
-from fieldmark.vision.runtime.choice import PART_OF_PRECISION, answers_without_torch, encoder_part
+from fieldmark.vision.runtime.choice import answers_without_torch, runs_in_int8
 from fieldmark.vision.runtime.int8_runner import Int8Scorer
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class AnswerSettings:
-    precision: str = choice("model", *PRECISIONS, "int8-merged")
+    precision: str = choice("model", *PRECISIONS)
+    ladder: bool = True
 
 
 class _Member(NamedTuple):
@@ -56,22 +57,22 @@ class _Member(NamedTuple):
     precision: str
 
     @classmethod
-    def read(cls, manifest: Manifest, precision: str) -> "_Member":
+    def read(cls, manifest: Manifest, settings: AnswerSettings) -> "_Member":
         record = ModelRecord.read(manifest)
-        precision = record.training.recipe.encoder.precision if precision == "model" else precision
-        if precision in PART_OF_PRECISION and not manifest.has(PART_OF_PRECISION[precision]):
+        precision = record.training.recipe.encoder.precision if settings.precision == "model" else settings.precision
+        if precision == "int8" and not manifest.has(INT8_ENCODER):
             raise InputError(
                 f"{manifest.folder}: has no {precision} graphs. "
                 "Train it with the default recipe, or choose another precision."
             )
-        return cls(manifest, record, precision)
+        return cls(manifest, record if settings.ladder else replace(record, ladder=[]), precision)
 
 
 class Classifier:
     """A loaded model or ensemble, ready to answer. Where int8 graphs can serve, it never imports torch."""
 
     def __init__(self, manifest: Manifest, device: str | None, settings: AnswerSettings) -> None:
-        self._members = [_Member.read(member, settings.precision) for member in manifest.members()]
+        self._members = [_Member.read(member, settings) for member in manifest.members()]
         first = self._members[0].record
         self.classes = first.classes
         self.photo_counts = dict(zip(self.classes, first.photo_counts, strict=True))
@@ -110,9 +111,8 @@ class Classifier:
     def _scorer(self, number: int) -> Scorer:
         manifest, record, precision = self._members[number]
         on_cpu = not self._models or self._models[number].encoder.device.type == "cpu"
-        if part := encoder_part(precision, manifest.parts, on_cpu=on_cpu):
-            encoder = manifest.read_part(part) if record.head.classifier_classes else None
-            return Int8Scorer(encoder, manifest.read_part(INT8_HEAD), manifest.image_tower(), folder=manifest.folder)
+        if runs_in_int8(precision, manifest.parts, on_cpu=on_cpu):
+            return Int8Scorer(manifest, record)
         from fieldmark.vision.runtime.torch_runner import TorchScorer
 
         return TorchScorer(self.models[number].runtime.in_torch(), self.models[number].head)
@@ -191,8 +191,8 @@ class Classifier:
         content = detections.classified(options.levels[0].names, map(_classifications, named))
         return content, list(dict.fromkeys(Unreadable(a["image"], a["error"]) for a in named if "error" in a))
 
-    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
-        streams = map(lambda scorer, own: scorer.scores(own), self._scorers, tee(photos, len(self._scorers)))
+    def scores(self, photos: Iterable[Photo], bias: np.ndarray | None = None) -> Iterator[Scores | InputError]:
+        streams = map(lambda scorer, own: scorer.scores(own, bias), self._scorers, tee(photos, len(self._scorers)))
         for each in zip(*streams, strict=True):
             yield next((error for error in each if isinstance(error, InputError)), None) or averaged(each)
 

@@ -17,10 +17,11 @@ from fieldmark.data.base.threads import overlapped
 from fieldmark.data.photos.boxes import Region, crops
 from fieldmark.data.photos.decoding import Unreadable
 from fieldmark.data.photos.samples import Sample
+from fieldmark.vision.encoder.outputs import Extractor
 from fieldmark.vision.features.bursts import find_bursts, find_scenes
 from fieldmark.vision.features.cache import cached_features
 from fieldmark.vision.features.photo_set import PhotoSet
-from fieldmark.vision.features.store import FeatureStore, LiveStore
+from fieldmark.vision.features.store import FeatureStore, LiveStore, ScratchStore
 from fieldmark.vision.features.trunk_store import trunk_features
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 
@@ -81,11 +82,15 @@ class LabelledPhotos:
                 raise InputError(f"None of the photos could be read: {listing(self.unreadable, most=1)}")
             yield store, rows
 
+    def features_by(self, extractor: Extractor, rows: Sequence[int]) -> AbstractContextManager[ScratchStore]:
+        """Give a store of just these rows, in their order."""
+        return cached_features(extractor, [self.shown[row] for row in rows], [self.contents[row] for row in rows])
+
     def add_image_text(self, store: FeatureStore, runtime: EncoderRuntime, rows: Sequence[int]) -> torch.Tensor:
         """Put these rows' vectors by the runtime's image-text model in the store, and give every row's."""
         tower = runtime.tower()
         assert tower
-        with cached_features(tower, [self.shown[row] for row in rows], [self.contents[row] for row in rows]) as found:
+        with self.features_by(tower, rows) as found:
             store.image_text = found.vectors.new_zeros(len(self.samples), found.vectors.shape[1])
             store.image_text[list(rows)], store.encoded = found.vectors, max(store.encoded, found.encoded)
             store.failures |= {rows[place]: error for place, error in found.failures.items()}

@@ -10,8 +10,9 @@ from fieldmark.data.base.errors import InputError
 from fieldmark.data.photos.boxes import Box
 from fieldmark.pipelines.observer.questions import Question, Questions
 from fieldmark.pipelines.observer.statements import DOUBTFUL, Statement, reweighed
-from fieldmark.pipelines.observer.verdict import FAMILIAR, Choice, Level, Verdict, narrowest_sure, warily
+from fieldmark.pipelines.observer.verdict import Choice, Level, Verdict, narrowest_sure
 from fieldmark.vision.encoder.outputs import Scores
+from fieldmark.vision.sureness import FAMILIAR, warily
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
 LEAST_SHARE_AMONG = 0.02
@@ -43,6 +44,11 @@ class QueryOptions:
     levels: Sequence[Level]  # The classes, or their groups at the rank that was asked for, and then wider groups.
     questions: Questions
     given: Sequence[Statement] = ()
+
+    @property
+    def bias(self) -> np.ndarray:
+        """What the prior and the choice of classes add to each log-probability."""
+        return np.where(self.allowed, self.shift, -np.inf)
 
     def judge(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
         """Give the probabilities, which are 0 for the classes left out, and whether the photo is unknown."""

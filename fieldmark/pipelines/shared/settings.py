@@ -54,12 +54,14 @@ class RecipeSettings(TypedDict, total=False):
     test_streams: str | Sequence[str]
     held_out: float
     unknown_rate: float
+    ladder: bool
     crop_to_box: Literal["auto", "yes", "no"]
     bursts: Literal["similarity", "groups"]
 
 
 class QuerySettings(TypedDict, total=False):
-    precision: Literal["model", "auto", "int8", "fp32", "bf16", "fp16", "int8-merged"]
+    precision: Literal["model", "auto", "int8", "fp32", "bf16", "fp16"]
+    ladder: bool
 
 
 class KnowledgeSettings(TypedDict, total=False):

@@ -41,6 +41,7 @@ class TrainReport:
     # Classes whose photos are all so alike that holding some out is too easy a test.
     in_one_scene: list[str] = field(default_factory=list)
     pool: PoolReport | None = None
+    ladder: dict[str, float] = field(default_factory=dict)  # The percentage of photos that each cheap pass settles.
     knowledge: BuildReport | None = None  # How the knowledge was read, if `train` was given any.
 
     @property
@@ -67,6 +68,7 @@ class TrainReport:
             "image_text": self.image_text and asdict(self.image_text),
             "doubted_names": self.doubted_names,
             "pool": self.pool and asdict(self.pool),
+            "ladder": self.ladder,
             "photos": self.photos,
             "photo_counts": self.photo_counts,
             "without_knowledge": self.without_knowledge,

@@ -49,12 +49,12 @@ def _run(plan: Plan, out: Path, resume: bool, device: torch.device) -> TrainRepo
             encoder.to(processes.device), recipe.encoder.precision, graphs, tuned_blocks=recipe.tuned_blocks
         )
         if towers and not (plan.samples or plan.pool):
-            model, report = train_on_names(plan, out, runtime, towers)
+            model, report, _ = train_on_names(plan, out, runtime, towers)
         else:
             photos = LabelledPhotos.read([*plan.samples, *plan.pool], crop_to_box=recipe.data.crop_to_box)
             with photos.features(runtime.for_fitting(), live=recipe.tunes_everything) as (store, readable):
                 trainer = Trainer(plan, out, resume, processes, runtime, photos, store, readable)
-                model, report = _with_photos(trainer, towers)
+                model, report, _ = trainer.with_ladder(_with_photos(trainer, towers))
     if processes.is_main:
         model.save(out)
     return report

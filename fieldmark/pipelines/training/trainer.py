@@ -1,5 +1,7 @@
 """From a plan and its photos' features to a model, with the image-text model or without."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,7 @@ from fieldmark.data.base.settings import override
 from fieldmark.data.base.version import __version__
 from fieldmark.data.classes.embeddings import NAME_SPACE, Embeddings
 from fieldmark.data.classes.priors import log_prior
-from fieldmark.data.model_folder import TRAINING
+from fieldmark.data.model_folder import INT8_SMALL, TRAINING
 from fieldmark.data.photos.samples import Sample
 from fieldmark.data.photos.unlabelled import UNLABELLED
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
@@ -38,15 +40,18 @@ from fieldmark.vision.training.distributed import ProcessGroup
 from fieldmark.vision.training.fine_tune import Run, fine_tune
 from fieldmark.vision.training.frozen import fit_head
 from fieldmark.vision.training.head_builder import HeadBuilder
+from fieldmark.vision.training.ladder_limits import fit_ladder, trial_photos
 from fieldmark.vision.training.tune_blocks import tune_blocks
+from fieldmark.vision.training.validation_folds import FoldScores
 
 
 class Trained(NamedTuple):
     model: Model
     report: TrainReport
+    folds: Sequence[FoldScores] = ()
 
     def having_tried(self, image_text: ImageTextEstimate) -> "Trained":
-        return Trained(self.model, replace(self.report, image_text=image_text))
+        return self._replace(report=replace(self.report, image_text=image_text))
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,20 @@ class Trainer:
     def classes_without_names(self) -> set[str]:
         """Give the classes that a model can know with no image-text model."""
         return {*self.plan.known.described(), *(self.photos.samples[row].label for row in self._fitted)}
+
+    def with_ladder(self, trained: Trained) -> Trained:
+        """Let cheap passes answer where they are sure, if held-out photos can show where that is."""
+        model, report, folds = trained
+        graphs, small = model.runtime.int8_graphs, None
+        if not (self.plan.recipe.calibration.ladder and graphs and folds):
+            return trained
+        tried = trial_photos(folds[0], self.plan.seed)
+        with ExitStack() as stack:
+            if INT8_SMALL in graphs:
+                extractor = model.runtime.small_extractor()
+                small = stack.enter_context(self.photos.features_by(extractor, tried.rows.tolist()))
+            ladder = fit_ladder(model.head, folds, tried, self.store, small)
+        return Trained(replace(model, ladder=ladder), replace(report, ladder={r.name: r.share for r in ladder}))
 
     def fit(self, towers: Towers | None) -> Trained:
         plan, photos, store, recipe, runtime = self.plan, self.photos, self.store, self.plan.recipe, self.runtime
@@ -115,7 +134,7 @@ class Trainer:
             in_one_scene=[classes[number] for number in training.in_one_scene().nonzero()[:, 0].tolist()],
             pool=self._pool_report(classes, fit) if plan.pool else None,
         )
-        return Trained(model, report)
+        return Trained(model, report, fit.folds)
 
     def _pool_report(self, classes: list[str], fit: Fit) -> PoolReport:
         learned = {name: n for name, n in zip(classes, fit.pooled.labels.bincount().tolist(), strict=False) if n}

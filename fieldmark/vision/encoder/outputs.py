@@ -50,8 +50,12 @@ class Extractor(Protocol):
 class Scorer(Protocol):
     """A whole model, and a way to run it."""
 
-    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
-        """Yield, in order, each photo's scores or the reason that it has none."""
+    def scores(self, photos: Iterable[Photo], bias: np.ndarray | None = None) -> Iterator[Scores | InputError]:
+        """Yield, in order, each photo's scores or the reason that it has none.
+
+        Args:
+            bias: what the caller will add to them, which bears on how hard a ladder looks.
+        """
 
 
 def decode(photo: Photo, size: int) -> np.ndarray | InputError:

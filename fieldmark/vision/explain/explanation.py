@@ -82,14 +82,12 @@ class Explanation:
 
 class Explainer:
     def __init__(self, model: Model) -> None:
-        self.model, self.extractor = model, model.runtime.extractor()
+        self.model = model
         self._field_marks = FieldMarks(model)
 
-    def case(self, encoded: Encoded, scores: StreamScores, number: int, probability: float) -> Case:
+    def case(self, encoded: Encoded, scores: StreamScores, number: int, rival: int, probability: float) -> Case:
         model, name = self.model, self.model.classes[number]
         photos, parts = model.photo_counts()[name], model.head.fusion.contributions(scores, number)
-        leading = model.head.decide(scores)[0][0].topk(2).indices.tolist()
-        rival = next(other for other in leading if other != number)
         marks, heat = self._marks(encoded, number, rival, parts)
         borrowed = {}
         if not scores.counts[number] and model.head.spec.classifier_classes:

@@ -108,7 +108,7 @@ class Fusion(nn.Module):
 
     def blended(self, fused: Tensor, scores: StreamScores) -> Tensor:
         """Add what the image-text model says, if there is one."""
-        if self.blend_weights is None:
+        if self.blend_weights is None or not scores.image_text:
             return fused
         return blend.blended(blend.evidence(fused, scores), self.blend_weights, scores.counts)
 

@@ -124,7 +124,7 @@ class Head(nn.Module):
                 if stream.is_classifier:
                     scores = torch.zeros_like(own.cosines).index_copy(1, self.classifier_classes, scores)
                 learned[name], covered[name] = scores, had_photos if stream.is_classifier else stream.covers(name)
-        image_text = self.image_text(encoded.image_text) if self.image_text else None
+        image_text = self.image_text(encoded.image_text) if self.image_text and encoded.image_text is not None else None
         return replace(
             own,
             learned_streams=learned,

@@ -17,8 +17,8 @@ from fieldmark.data.base.cache import CacheSection, digest
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import file_digest
 from fieldmark.data.base.progress import log, track
-from fieldmark.vision.runtime.onnx_export import INT8_OPSET, trace
-from fieldmark.vision.runtime.quantising import quantised, rearrange_siglip
+from fieldmark.vision.runtime.int8_blocks import BlocksPlaceholder, with_int8_blocks
+from fieldmark.vision.runtime.onnx_export import INT8_OPSET, resized, trace
 
 DEFAULT_MODEL = "timm/ViT-B-16-SigLIP2"
 _CONFIG = "open_clip_config.json"
@@ -99,23 +99,21 @@ class Towers:
         key = digest(self.fingerprint, size, _VERSION)
         if entry := _GRAPHS.get(key):
             return entry["graph"].tobytes()
-        tower, in_int8 = deepcopy(self._loaded[0].visual), self.fingerprint == _MEASURED_WEIGHTS
+        tower, in_int8 = self._loaded[0].visual, self.fingerprint == _MEASURED_WEIGHTS
         if sum(weights.numel() for weights in tower.parameters()) > _MOST_WEIGHTS:
             raise InputError(f"language_model={self.name}: is too large. Choose one of at most a ViT-L's size.")
         if in_int8:
-            rearrange_siglip(tower.trunk.blocks)
+            blocks = tower.trunk.blocks
+            tower = deepcopy(tower, {id(blocks): BlocksPlaceholder()})
         published = tower.preprocess_cfg
         mean, std = (255 * torch.tensor(published[key]).view(3, 1, 1) for key in ("mean", "std"))
 
         def encode(pixels: Tensor) -> Sequence[Tensor]:
-            resized = F.interpolate(
-                pixels.permute(0, 3, 1, 2).float(), published["size"], mode="bicubic", antialias=True
-            )
-            return [F.normalize(tower((resized - mean) / std), dim=1)]
+            return [F.normalize(tower((resized(pixels, published["size"]) - mean) / std), dim=1)]
 
         blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
         traced = trace(encode, [tower], [blank], input_names=["pixels"], opset_version=INT8_OPSET)
-        graph = quantised(traced) if in_int8 else traced.SerializeToString()
+        graph = with_int8_blocks(traced, blocks, prefix=0) if in_int8 else traced.SerializeToString()
         _GRAPHS.put(key, {"graph": np.frombuffer(graph, dtype=np.uint8)})
         return graph
 

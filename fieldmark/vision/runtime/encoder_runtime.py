@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 from fieldmark.data.base.cache import cache_folder
-from fieldmark.data.model_folder import INT8_MERGING
+from fieldmark.data.model_folder import INT8_ENCODER, INT8_SMALL
 from fieldmark.vision.encoder.encoder import Encoder
 from fieldmark.vision.encoder.outputs import Extractor
 from fieldmark.vision.hardware import pick_precision
-from fieldmark.vision.runtime.choice import encoder_part
+from fieldmark.vision.runtime.choice import runs_in_int8
 from fieldmark.vision.runtime.int8_runner import ImageTower, Int8Extractor
 from fieldmark.vision.runtime.torch_runner import TorchExtractor
 
@@ -22,14 +22,13 @@ class EncoderRuntime:
     tuned_blocks: int = 0  # If only its last blocks are trained.
 
     def for_fitting(self) -> "EncoderRuntime":
-        """Fitting takes batches of any size, and never merges patches, whose error would become part of a model."""
-        graphs = {part: graph for part, graph in self.int8_graphs.items() if part != INT8_MERGING}
-        return replace(self, int8_graphs=graphs, is_answering=False)
+        """Fitting takes batches of any size."""
+        return replace(self, is_answering=False)
 
     def int8_graph(self) -> bytes | None:
         """Give the graph that it runs, or None if it runs in torch."""
-        part = encoder_part(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu")
-        return self.int8_graphs[part] if part else None
+        in_int8 = runs_in_int8(self.precision, self.int8_graphs, on_cpu=self.encoder.device.type == "cpu")
+        return self.int8_graphs[INT8_ENCODER] if in_int8 else None
 
     def tower(self) -> ImageTower | None:
         return ImageTower(self.image_tower, folder=cache_folder() / "encoders") if self.image_tower else None
@@ -40,6 +39,10 @@ class EncoderRuntime:
     def in_torch(self) -> TorchExtractor:
         precision = pick_precision(self.encoder.device, self.precision)
         return TorchExtractor(self.encoder, precision, self.is_answering, self.tower())
+
+    def small_extractor(self) -> Extractor:
+        """Give what runs a ladder's first rung."""
+        return Int8Extractor(self.int8_graphs[INT8_SMALL], folder=cache_folder() / "encoders")
 
     def extractor(self) -> Extractor:
         graph = self.int8_graph()

@@ -5,7 +5,9 @@ photo's int8 scales its own, so that its answer never depends on the other photo
 """
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,8 +16,11 @@ import onnxruntime
 
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.threads import overlapped
+from fieldmark.data.model_folder import IMAGE_TOWER, INT8_ENCODER, INT8_HEAD, INT8_SMALL, Manifest
 from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
+from fieldmark.vision.ladder import FULL, IMAGE_TEXT, SMALL
+from fieldmark.vision.record import ModelRecord
 
 Result = TypeVar("Result")
 
@@ -39,26 +44,40 @@ class Int8Extractor:
     description = "on cpu in int8"
 
     def __init__(self, graph: bytes, *, folder: Path, tower: "ImageTower | None" = None) -> None:
-        self._graph, self._session, self._tower = graph, _session(graph, folder), tower
-        self._size = self._session.get_inputs()[0].shape[1]
+        self._graph, self._folder, self.tower = graph, folder, tower
+        self._opened: onnxruntime.InferenceSession | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def session(self) -> onnxruntime.InferenceSession:
+        """Opening a graph takes longer than running it, and a ladder or the cache may never need this one."""
+        with self._opening:
+            self._opened = self._opened or _session(self._graph, self._folder)
+            return self._opened
 
     def fingerprint(self) -> str:
         # Not the torch weights' digest: models that share those can hold different graphs.
         return hashlib.sha256(self._graph).hexdigest()
 
-    def each(self, photos: Iterable[Photo], read: Callable[[PhotoFeatures], Result]) -> Iterator[Result | InputError]:
+    def each(self, photos: Iterable[Photo], read: Callable[[np.ndarray], Result]) -> Iterator[Result | InputError]:
+        """Yield what `read` makes of each photo's pixels, or the reason that it has none."""
+
         def work(photo: Photo) -> Result | InputError:
-            pixels = decode(photo, self._size)
-            return pixels if isinstance(pixels, InputError) else read(self._encode(pixels))
+            pixels = decode(photo, self.session.get_inputs()[0].shape[1])
+            return pixels if isinstance(pixels, InputError) else read(pixels)
 
         return overlapped(work, photos)
 
     def features(self, photos: Iterable[Photo]) -> Iterator[PhotoFeatures | InputError]:
-        return self.each(photos, lambda features: features)
+        return self.each(photos, self._encode)
+
+    def run(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Give the graph's outputs, as a batch of one."""
+        return self.session.run(None, {"pixels": pixels[None]})
 
     def _encode(self, pixels: np.ndarray) -> PhotoFeatures:
-        vector, places, *patches = (batch[0] for batch in self._session.run(None, {"pixels": pixels[None]}))
-        image_text = self._tower.vector(pixels) if self._tower else None
+        vector, places, *patches = (batch[0] for batch in self.run(pixels))
+        image_text = self.tower.vector(pixels) if self.tower else None
         return PhotoFeatures(vector, places, thumbnail(pixels), tuple(patches), image_text)
 
 
@@ -68,25 +87,48 @@ class ImageTower(Int8Extractor):
     description = "on cpu with the image-text model"
 
     def vector(self, pixels: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"pixels": pixels[None]})[0][0]
+        return self.run(pixels)[0][0]
 
     def _encode(self, pixels: np.ndarray) -> PhotoFeatures:
         return PhotoFeatures(self.vector(pixels), np.empty((0, 2), np.float32), thumbnail(pixels), ())
 
 
 class Int8Scorer:
-    def __init__(self, encoder: bytes | None, head: bytes, tower: bytes | None, *, folder: Path) -> None:
-        """A model that has no photos needs only its tower."""
-        beside = ImageTower(tower, folder=folder) if tower else None
-        extractor = Int8Extractor(encoder, folder=folder, tower=beside) if encoder else beside
-        assert extractor
-        self._extractor, self._head = extractor, _session(head, folder)
+    """Takes each photo up the model's ladder, only as far as it must."""
+
+    def __init__(self, manifest: Manifest, record: ModelRecord) -> None:
+        wanted = {
+            SMALL: any(rung.name == SMALL for rung in record.ladder) and INT8_SMALL,
+            FULL: record.head.classifier_classes and INT8_ENCODER,  # A model that has no photos needs only its tower.
+            IMAGE_TEXT: manifest.has(IMAGE_TOWER) and IMAGE_TOWER,
+        }
+        folder, self._rungs = manifest.folder, {rung.name: rung for rung in record.ladder}
+        self._passes = {
+            name: Int8Extractor(manifest.read_part(part), folder=folder) for name, part in wanted.items() if part
+        }
+        self._head = _session(manifest.read_part(INT8_HEAD), folder)
         self._inputs = [given.name for given in self._head.get_inputs()]
+        self._no_image_text = [np.zeros((1, record.head.image_text_width), np.float32)] * (IMAGE_TEXT in self._passes)
 
-    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
-        def read(photo: PhotoFeatures) -> Scores:
-            arrays = (array[None] for array in (photo.vector, photo.image_text, *photo.patches) if array is not None)
-            log_probabilities, familiarity = self._head.run(None, dict(zip(self._inputs, arrays, strict=False)))
-            return Scores(log_probabilities[0], familiarity[0])
+    def scores(self, photos: Iterable[Photo], bias: np.ndarray | None = None) -> Iterator[Scores | InputError]:
+        return next(iter(self._passes.values())).each(photos, partial(self._climb, bias=bias))
 
-        return self._extractor.each(photos, read)
+    def _climb(self, pixels: np.ndarray, bias: np.ndarray | None) -> Scores:
+        vectors: list[np.ndarray] = []
+        patches: list[np.ndarray] = []
+        image_text = self._no_image_text
+        for name, extractor in self._passes.items():
+            found = extractor.run(pixels)
+            if name == IMAGE_TEXT:
+                image_text = found
+            else:
+                vectors, patches = found[:1], found[2:]
+            if rung := self._rungs.get(name):
+                # A head's last two outputs leave out the image-text model.
+                scores = Scores(*self._answer([*vectors, *image_text, *patches])[-2:])
+                if rung.settles(scores, bias):
+                    return scores
+        return Scores(*self._answer([*vectors, *image_text, *patches])[:2])
+
+    def _answer(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        return [batch[0] for batch in self._head.run(None, dict(zip(self._inputs, arrays, strict=False)))]

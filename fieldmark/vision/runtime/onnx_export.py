@@ -5,11 +5,13 @@ import logging
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import onnx
 import torch
+import torch.nn.functional as F
 from onnx import compose, helper
 from torch import Tensor, nn
 
@@ -63,11 +65,17 @@ def fp32_model(encoder: Encoder, head: Head) -> Any:
     )
 
 
-def fp32_encoder(encoder: Encoder) -> Any:
-    """Give the graph from one photo's pixels to its vector, places and patches."""
+def resized(pixels: Tensor, size: int | Sequence[int]) -> Tensor:
+    """Give (B, S, S, 3) bytes as (B, 3, size, size) numbers."""
+    return F.interpolate(pixels.permute(0, 3, 1, 2).float(), size, mode="bicubic", antialias=True)
+
+
+def fp32_encoder(encoder: Encoder, size: int | None = None) -> Any:
+    """Give the graph from one photo's pixels to its vector, places and patches. It may first shrink the photo."""
 
     def encode(pixels: Tensor) -> Sequence[Tensor]:
-        encoded = encoder(pixels.float())
+        is_whole = size in (None, encoder.spec.image_size)
+        encoded = encoder(pixels.float() if is_whole else resized(pixels, size).permute(0, 2, 3, 1))
         return encoded.vectors, encoded.places, *encoded.patches
 
     return trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)
@@ -119,9 +127,18 @@ def labelled(model: Any, classes: Sequence[str], size: int) -> bytes:
     return model.SerializeToString()
 
 
-def head_alone(head: Head, encoder: Encoder) -> bytes:
-    """Give the graph from one photo's vector and patches to what `Head.forward` gives."""
-    return _trace_head(head, encoder, head).SerializeToString()
+def head_alone(head: Head, encoder: Encoder, *, also_plain: bool = False) -> bytes:
+    """Give the graph from one photo's vector and patches to what `Head.forward` gives.
+
+    Args:
+        also_plain: then give the same again without the image-text model.
+    """
+
+    def answer(encoded: Encoded) -> Sequence[Tensor]:
+        scores = head.stream_scores(encoded)
+        return *head.decide(scores), *(head.decide(replace(scores, image_text=None)) if also_plain else ())
+
+    return _trace_head(head, encoder, answer).SerializeToString()
 
 
 def _trace_head(head: Head, encoder: Encoder, function: Callable[[Encoded], Sequence[Tensor]], **options: Any) -> Any:

@@ -102,7 +102,7 @@ class TorchScorer:
     extractor: TorchExtractor
     head: Callable[[Encoded], tuple[torch.Tensor, torch.Tensor]]
 
-    def scores(self, photos: Iterable[Photo]) -> Iterator[Scores | InputError]:
+    def scores(self, photos: Iterable[Photo], bias: np.ndarray | None = None) -> Iterator[Scores | InputError]:
         def read(encoded: Encoded, _: list[np.ndarray]) -> Iterable[Scores]:
             log_probabilities, familiarity = self.head(encoded)
             return map(Scores, log_probabilities.cpu().numpy(), familiarity.cpu().numpy())

@@ -26,6 +26,7 @@ class Fit(NamedTuple):
     estimates: Estimates
     pooled: PhotoSet = PhotoSet.empty()  # The unlabelled photos that it learned from.
     pool_gain: float | None = None  # In points of held-out accuracy.
+    folds: Sequence[FoldScores] = ()  # If photos were held out: their fold, and then those that withhold classes.
 
 
 def calibrate(

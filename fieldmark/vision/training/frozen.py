@@ -39,7 +39,7 @@ def fit_head(
         folds = class_folds(builder, kept, held, in_pool=int(found.sum()) / max(1, len(found)))
     estimates = calibrate(builder, head, photos + pooled, holdout, folds, log_prior)
     judge_facts(builder, head, folds)
-    return Fit(head, curves, estimates, pooled, gain)
+    return Fit(head, curves, estimates, pooled, gain, [holdout, *folds] if holdout else ())
 
 
 def _try_pool(builder: HeadBuilder, photos: PhotoSet) -> tuple[float | None, bool]:

@@ -28,6 +28,7 @@ _SCORES_IN_THE_HOLDOUT = 8_000_000
 class FoldScores:
     """What a head's streams say of photos that it was not fitted on."""
 
+    head: Head
     streams: StreamScores
     photos: PhotoSet
     labelled: Tensor  # (C,): the labelled photos that it was fitted on. Its streams count a pool's too.
@@ -35,7 +36,7 @@ class FoldScores:
     facts: FactResponses | None = None
 
     def __getitem__(self, rows: Tensor) -> "FoldScores":
-        return FoldScores(self.streams[rows], self.photos[rows], self.labelled)
+        return FoldScores(self.head, self.streams[rows], self.photos[rows], self.labelled)
 
     def tested(self) -> Tensor:
         """Mask the classes that have photos here. Any other could only ever be wrong, and be marked down."""
@@ -128,7 +129,7 @@ def _class_fold(builder: HeadBuilder, kept: PhotoSet, held: PhotoSet, caps: Tens
 def _score(builder: HeadBuilder, head: Head, labelled: PhotoSet, photos: PhotoSet) -> FoldScores:
     batches = builder.store.batches(photos.rows, builder.device, patches=head.reads_patches)
     streams = StreamScores.joined([head.stream_scores(encoded) for encoded in batches])
-    return FoldScores(streams, photos, labelled.counts(builder.classes))
+    return FoldScores(head, streams, photos, labelled.counts(builder.classes))
 
 
 def _thinned(builder: HeadBuilder, photos: PhotoSet, scores: int) -> PhotoSet:
