@@ -11,10 +11,10 @@ from torch import Tensor
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.progress import track
 from fieldmark.kg.transr.batches import PADDING, relation_blocks
-from fieldmark.kg.transr.model import GroupedTransR, clamp_length
+from fieldmark.kg.transr.gradients import gradients
+from fieldmark.kg.transr.model import GroupedTransR
 
 BLOCK_SIZE = 64
-_EXCLUDED = -1e4
 
 
 class RowAdagrad:
@@ -27,14 +27,15 @@ class RowAdagrad:
         self.squares = table.new_zeros(len(table))
 
     def take(self, rows: Tensor) -> Tensor:
-        return self.table.index_select(0, rows).requires_grad_()
+        return self.table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
     def step(self, rows: Tensor, gradient: Tensor) -> None:
         self.squares.index_add_(0, rows, gradient.flatten(1).norm(dim=1).square())
-        rates = -self.learning_rate * (self.squares[rows] + 1e-12).rsqrt()
+        rates = -self.learning_rate * (self.squares.index_select(0, rows) + 1e-12).rsqrt()
         self.table.index_add_(0, rows, gradient.mul_(rates.view(-1, *[1] * (gradient.ndim - 1))))
         if self.clamp:
-            self.table.index_copy_(0, rows, clamp_length(self.table.index_select(0, rows)))
+            moved = self.take(rows)
+            self.table.index_copy_(0, rows, moved.div_(moved.norm(dim=1, keepdim=True).clamp_min(1)))
 
 
 def fit_transr(
@@ -68,10 +69,9 @@ def fit_transr(
     with torch.random.fork_rng(devices=[]):
         model = GroupedTransR(triples_factory=triples, dim=dim, seed=seed).to(device)
     entities, translations, matrices = model.tables()
-    optimisers = (
-        RowAdagrad(entities, learning_rate=learning_rate, clamp=True),
-        RowAdagrad(translations, learning_rate=learning_rate, clamp=True),
-        RowAdagrad(matrices, learning_rate=learning_rate, clamp=False),
+    entity_steps, translation_steps, matrix_steps = (
+        RowAdagrad(table, learning_rate=learning_rate, clamp=table is not matrices)
+        for table in (entities, translations, matrices)
     )
     counted = strengths.cpu() > 0
     mapped, strengths = triples.mapped_triples[counted].to(device), strengths[counted].to(device)
@@ -82,45 +82,15 @@ def fit_transr(
             index = torch.from_numpy(blocks).to(device)
             strangers = torch.from_numpy(rng.integers(len(entities), size=negatives)).to(device)
             # Padding repeats its block's first triple, with no weight.
-            batch = mapped[torch.where(index == PADDING, index[:, :1], index)]  # (blocks, width, 3)
-            ends = torch.stack([batch[..., 0], batch[..., 2]], dim=1)  # (blocks, 2, width)
-            rows = (torch.cat([ends.flatten(), strangers]), batch[:, 0, 1], batch[:, 0, 1])
-            taken = [optimiser.take(row) for optimiser, row in zip(optimisers, rows, strict=True)]
-            own, shared = taken[0].split([ends.numel(), negatives])
-            projected = clamp_length(own.view(len(ends), -1, dim) @ taken[2]).view(*ends.shape, dim)
-            scores = _scores(projected, clamp_length(shared @ taken[2]), taken[1], sharpness)
-            loss = _loss(scores, ends, strangers, strengths[index] * (index != PADDING))
-            for optimiser, row, gradient in zip(optimisers, rows, torch.autograd.grad(loss, taken), strict=True):
-                optimiser.step(row, gradient)
+            heads, kinds, tails = mapped[torch.where(index == PADDING, index[:, :1], index)].unbind(2)
+            kinds, numbers = kinds[:, 0], torch.cat([heads, strangers.expand(len(index), -1), tails], dim=1)
+            taken = entity_steps.take(numbers), translation_steps.take(kinds), matrix_steps.take(kinds)
+            by_vectors, *others = gradients(numbers, *taken, strengths[index] * (index != PADDING), sharpness)
+            by_heads, by_strangers, by_tails = by_vectors.split([heads.shape[1], negatives, tails.shape[1]], dim=1)
+            entity_steps.step(
+                torch.cat([torch.cat([heads, tails], dim=1).flatten(), strangers]),
+                torch.cat([torch.cat([by_heads, by_tails], dim=1).flatten(0, 1), by_strangers.sum(dim=0)]),
+            )
+            translation_steps.step(kinds, others[0])
+            matrix_steps.step(kinds, others[1])
     return model.eval()
-
-
-def _scores(ends: Tensor, strangers: Tensor, translations: Tensor, sharpness: float) -> Tensor:
-    """Score the candidates for each triple's head and tail, up to a constant that no softmax sees.
-
-    Args:
-        ends: (blocks, 2, width, D) heads and tails, in the block's relation space.
-        strangers: (blocks, negatives, D), likewise.
-
-    Returns:
-        (blocks, 2, width, width + negatives), in which a triple's own end is on the diagonal.
-    """
-    heads, tails = ends.unbind(1)
-    points = torch.stack([tails - translations[:, None], heads + translations[:, None]], dim=1)
-    candidates = torch.cat([ends, strangers[:, None].expand(-1, 2, -1, -1)], dim=2)
-    # −‖p − c‖² = 2 p · c − ‖c‖² − ‖p‖², and the last is that constant.
-    lengths = candidates.square().sum(dim=-1).flatten(0, 1)[:, None]
-    scores = torch.baddbmm(
-        lengths, points.flatten(0, 1), candidates.flatten(0, 1).mT, beta=-sharpness, alpha=2 * sharpness
-    )
-    return scores.unflatten(0, (-1, 2))
-
-
-def _loss(scores: Tensor, ends: Tensor, strangers: Tensor, weights: Tensor) -> Tensor:
-    """Sum the cross-entropy of both ends of each triple, with (blocks, width) weights."""
-    candidates = torch.cat([ends, strangers.expand(*ends.shape[:2], -1)], dim=2)
-    # A second copy of the right answer is no rival to it.
-    copies = ends[..., None].int() == candidates[..., None, :].int()
-    copies.diagonal(dim1=-2, dim2=-1).fill_(False)
-    right = (scores + copies * _EXCLUDED).log_softmax(dim=-1).diagonal(dim1=-2, dim2=-1)
-    return -(right * weights[:, None]).sum()

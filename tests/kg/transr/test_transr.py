@@ -1,4 +1,5 @@
 import gzip
+import itertools
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from pykeen.triples import CoreTriplesFactory, TriplesFactory
 from fieldmark import InputError
 from fieldmark.kg import fit_transr
 from fieldmark.kg.transr.batches import PADDING, relation_blocks
+from fieldmark.kg.transr.gradients import gradients
+from fieldmark.kg.transr.model import clamp_length
 
 
 def factory(triples):
@@ -94,3 +97,22 @@ def test_predicts_wn18_links_by_pykeens_evaluator(real_data):
         model, valid, additional_filter_triples=[train.mapped_triples], batch_size=250, use_tqdm=False
     )
     assert result.get_metric("hits@10") > 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_written_gradient_is_that_of_the_loss(seed):
+    """Some projections are clamped and some are not, and entities repeat within a block."""
+    generator = torch.Generator().manual_seed(seed)
+    numbers, weights = torch.randint(5, (2, 3 + 2 + 3), generator=generator), torch.rand(2, 3, generator=generator)
+    leaves = [0.5 * torch.randn(shape, generator=generator) for shape in ((2, 8, 4), (2, 4), (2, 4, 4))]
+    found = gradients(numbers, *leaves, weights, 3.0)
+    vectors, translations, matrices = (leaf.requires_grad_() for leaf in leaves)
+    projected, loss = clamp_length(vectors @ matrices), 0
+    for block, triple in itertools.product(range(2), range(3)):
+        head, tail = triple, 5 + triple
+        for own, rivals in ((head, range(5)), (tail, range(3, 8))):
+            ends = [own, *(rival for rival in rivals if numbers[block, rival] != numbers[block, own])]
+            heads, tails = (projected[block, ends if end == own else [end]] for end in (head, tail))
+            scores = -3.0 * (heads + translations[block] - tails).square().sum(dim=1)
+            loss -= weights[block, triple] * scores.log_softmax(dim=0)[0]
+    torch.testing.assert_close(found, torch.autograd.grad(loss, leaves), atol=1e-4, rtol=1e-4)
