@@ -31,7 +31,9 @@ def main():
     settings = dict(setting.split("=", 1) for setting in given.set)
     for row in given.rows:
         with tempfile.TemporaryDirectory() as work:
-            bench = Bench(given.data, None, None, given.unseen, None, None, None, given.embeddings, settings, 0, Path(work))
+            bench = Bench(
+                given.data, None, None, given.unseen, None, None, None, given.embeddings, settings, 0, Path(work)
+            )
             report = bench.train(**ROWS[row](bench))
             print(f"{row}: image-text model {report.language_model}; train expects {report.ladder}")
             for ladder in (False, True)[: 1 + bool(report.ladder)]:

@@ -213,10 +213,10 @@ def _grow(old: Model, embeddings: Embeddings, photos: LabelledPhotos) -> Model:
         head = Head.of_names(old.encoder.width, ClassSpace(embeddings.spaces[NAME_SPACE]), rejects=rejects)
     training = replace(old.training, added=[*old.training.added, *classes[len(old.classes) :]])
     fitted = old.fitted_photos | photos.fitted(rows, classes)
-    return Model(old.runtime, head, embeddings, fitted, training, old.exemplars, _ladder_after(old, head))
+    return Model(old.runtime, head, embeddings, fitted, training, old.exemplars, ladder_after(old, head))
 
 
-def _ladder_after(old: Model, head: Head) -> list[Rung]:
+def ladder_after(old: Model, head: Head) -> list[Rung]:
     """Keep the ladder unless some class is scarcer than any that its limits were set for."""
     if old.ladder and tiers(head.prototypes.counts).min() < tiers(old.head.prototypes.counts).min():
         log.info("The new model looks at every photo in full, so it is slower. Train again to regain its speed.")

@@ -109,10 +109,9 @@ def evaluate(
         views = [photos, *(replace(photos, unreadable=[]) for _ in models[1:])]
         opened = [stack.enter_context(view.features(model.runtime)) for view, model in zip(views, models, strict=True)]
         rows, stores = opened[0][1], []
-        for model, (store, _) in zip(models, opened, strict=True):
-            small = model.small_extractor
-            cached = small and stack.enter_context(photos.features_by(small, range(len(photos.samples))))
-            stores.append(_Stores(store, cached))
+        for member, (store, _) in zip(models, opened, strict=True):
+            small, every = member.small_extractor, range(len(photos.samples))
+            stores.append(_Stores(store, stack.enter_context(photos.features_by(small, every)) if small else None))
         labels = np.array([number_of.get(photos.samples[row].label, _OUTSIDE) for row in rows])
         if (labels == _OUTSIDE).all():
             raise InputError(f"{data}: has no photos left of the classes that the model may name. Check --among.")
@@ -226,7 +225,7 @@ def _run(model: Model, stores: _Stores, rows: Tensor) -> tuple[Passes, Columns]:
     for encoded in stores.full.batches(rows, device := model.encoder.device):
         own, rows = rows.tensor_split([len(encoded.vectors)])
         last, streams = model.score(encoded)
-        found.append(model.passes(last, encoded, stores.small and stores.small.take(own, device)).scores)
+        found.append(model.passes(last, encoded, stores.small.take(own, device) if stores.small else None).scores)
         batches.append(streams)
     scores = [Scores(*map(np.concatenate, zip(*each, strict=True))) for each in zip(*found, strict=True)]
     alone = StreamScores.joined(batches).alone()

@@ -94,7 +94,7 @@ def encode_photo(classifier: Classifier, explainer: Explainer, photo: Photo) -> 
     """An ensemble gives the scores, and the explainer's model all the rest."""
     features = _features(explainer.model.extractor, photo)
     others = (_features(model.extractor, photo) for model in classifier.models[1:])
-    passes = [_passes(model, own, photo) for model, own in zip(classifier.models, [features, *others], strict=True)]
+    passes = [passes_of(model, own, photo) for model, own in zip(classifier.models, [features, *others], strict=True)]
     return EncodedPhoto(features, passes, explainer.subject(photo))
 
 
@@ -105,10 +105,11 @@ def _features(extractor: Extractor, photo: Photo) -> PhotoFeatures:
     return features
 
 
-def _passes(model: Model, features: PhotoFeatures, photo: Photo) -> Passes:
+def passes_of(model: Model, features: PhotoFeatures, photo: Photo) -> Passes:
     device, small = model.encoder.device, model.small_extractor
     encoded = Encoded.of(features, device)
-    return model.passes(model.score(encoded)[0], encoded, small and Encoded.of(_features(small, photo), device))
+    shrunk = Encoded.of(_features(small, photo), device) if small else None
+    return model.passes(model.score(encoded)[0], encoded, shrunk)
 
 
 @explaining_full_memory()

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -14,8 +15,13 @@ from PIL import Image
 
 import fieldmark
 from fieldmark.data.photos.decoding import load_photo
+from fieldmark.pipelines.explain import passes_of
 from fieldmark.pipelines.review import opened_review
 from fieldmark.vision.image_text.towers import DEFAULT_MODEL, Towers
+from fieldmark.vision.ladder import FULL, SMALL, Rung
+from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.runtime.quantising import int8_graphs
+from fieldmark.vision.sureness import lead
 from fieldmark.web.api import create_app
 from fieldmark.web.limits import Limits
 
@@ -94,6 +100,23 @@ def test_every_command_gives_one_answer_and_knows_junk(kind, photos, tmp_path, r
     case = client.post("/api/explain", files=files).json()["classes"][0]
     assert case["probability"] == pytest.approx(expected[case["class"]], abs=1e-4)
     assert case["shares"]["names"] > 0
+
+
+def test_each_pass_of_a_ladder_says_in_onnx_what_it_says_in_torch(trained, photos, tmp_path):
+    """Its few photos give this model no ladder, so it gets one whose rungs share them out."""
+    model, some = fieldmark.load(trained.out, device="cpu").model, sorted(photos.glob("test/*/*"))[::2]
+    runtime = replace(model.runtime, int8_graphs=int8_graphs(model.encoder, read_recipe()))
+    model = replace(model, runtime=runtime, ladder=[Rung(SMALL, 0, 0), Rung(FULL, 0, 0)])
+    passes = [passes_of(model, next(model.extractor.features([photo])), photo) for photo in some]
+    small, full = np.array([[lead(*scores)[0] for scores in each.scores[:2]] for each in passes]).T
+    first = np.sort(small)[-2:].mean()
+    rungs = [Rung(SMALL, first, 0), Rung(FULL, np.sort(full[small < first])[-2:].mean(), 0)]
+    replace(model, ladder=rungs).save(tmp_path / "m")
+
+    passes = [each._replace(rungs=rungs) for each in passes]
+    assert {int(each.answering()[0]) for each in passes} == {0, 1, 2}
+    for found, each in zip(fieldmark.load(tmp_path / "m", device="cpu").scores(some), passes, strict=True):
+        np.testing.assert_allclose(found.log_probabilities, each.answer().log_probabilities[0], atol=1e-3)
 
 
 def test_a_query_needs_neither_torch_nor_the_downloaded_model(trained, photos, tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from fieldmark.data.classes.names import Names
 from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.data.photos.decoding import load_photo
 from fieldmark.data.photos.samples import Sample
+from fieldmark.pipelines.add_classes import ladder_after
 from fieldmark.pipelines.explain import encode_photo, explain_encoded
 from fieldmark.pipelines.shared.labelled_photos import LabelledPhotos
 from fieldmark.vision.encoder.encoder import Encoded, Encoder
@@ -30,6 +31,7 @@ from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.hardware import CPU
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.streams.class_space import class_spaces
 from fieldmark.vision.training.frozen import fit_head
 from fieldmark.vision.training.head_builder import HeadBuilder
 from fieldmark.web.api import create_app
@@ -171,21 +173,28 @@ def test_every_command_and_the_export_give_a_photo_one_answer(birds, tmp_path, m
     exec(example, found := {})
     exported, familiarities = found["session"].run(None, {"pixels": np.stack([found["pixels_of"](p) for p in photos])})
 
-    classifier = fieldmark.load(birds[0], device="cpu")
-    client = TestClient(create_app(classifier, Limits(), hosts=["testserver"]))
-    answers = classifier.query(photos, top=20)
-    for photo, answer, probabilities, familiarity in zip(photos, answers, exported, familiarities, strict=True):
+    thorough = fieldmark.query(birds[0], photos, top=20, device="cpu", settings={"ladder": False})
+    for answer, probabilities, familiarity in zip(thorough, exported, familiarities, strict=True):
         expected = pytest.approx({p["class"]: p["probability"] for p in answer["predictions"]}, abs=1e-4)
         assert dict(zip(found["classes"], probabilities, strict=True)) == expected
         assert familiarity == pytest.approx(answer["familiarity"], abs=1e-2)
-        form = {"files": {"photo": photo.read_bytes()}, "data": {"top": 20}}
-        assert client.post("/api/query", **form).json()[0]["predictions"] == answer["predictions"]
-        explained = client.post("/api/explain", files=form["files"]).json()["classes"][0]
-        assert explained["probability"] == pytest.approx(answer["predictions"][0]["probability"], abs=1e-4)
-    (band,) = fieldmark.evaluate(birds[0], "test", device="cpu")["by_training_photos"]
-    assert band["confidence"] == pytest.approx(
-        np.mean([100 * a["predictions"][0]["probability"] for a in answers]), abs=0.1
-    )
+
+    # The ladder settles most cardinals, and few terns.
+    photos += [Path(shutil.copy(each, photos[0].parent)) for each in sorted(birds[1].glob("test/*Cardinal/*"))[:3]]
+    classifier = fieldmark.load(birds[0], device="cpu")
+    client = TestClient(create_app(classifier, Limits(), hosts=["testserver"]))
+    for among in (None, [name for name in classifier.classes if "Cardinal" not in name]):
+        answers = classifier.query(photos, top=20, among=among)
+        for photo, answer in zip(photos, answers, strict=True):
+            form = {"files": {"photo": photo.read_bytes()}, "data": {"top": 20, "among": "\n".join(among or ())}}
+            assert client.post("/api/query", **form).json()[0]["predictions"] == answer["predictions"]
+            form["data"]["top"] = 1
+            explained = client.post("/api/explain", **form).json()["classes"][0]
+            assert explained["probability"] == pytest.approx(answer["predictions"][0]["probability"], abs=1e-4)
+        figures = fieldmark.evaluate(birds[0], "test", among=among, device="cpu")
+        assert (figures["ladder"]["small size"] > 0) == (among is None)
+        sureness = np.mean([100 * a["predictions"][0]["probability"] for a in answers])
+        assert figures["by_training_photos"][0]["confidence"] == pytest.approx(sureness, abs=0.1)
 
 
 def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
@@ -194,7 +203,9 @@ def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
     def probabilities(classifier, photos):
         return np.exp([scores.log_probabilities for scores in classifier.scores(photos)])
 
-    quick, exact = (fieldmark.load(birds[0], device="cpu", settings={"precision": p}) for p in ("auto", "fp32"))
+    quick, exact = (
+        fieldmark.load(birds[0], device="cpu", settings={"precision": p, "ladder": False}) for p in ("auto", "fp32")
+    )
     together = probabilities(quick, photos)
     assert 0 < np.abs(together - probabilities(exact, photos)).max(axis=1).mean() < 0.03
     for classifier in (quick, fieldmark.load(birds[0], device="cpu", settings={"precision": "bf16"})):
@@ -202,64 +213,55 @@ def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
         np.testing.assert_allclose(probabilities(classifier, photos[:5])[2:3], alone, atol=1e-3)
 
 
-def test_merging_keeps_each_vector_and_keeps_no_joined_patch_twice(birds):
-    runtime = fieldmark.load(birds[0], device="cpu").model.runtime
-    noise = np.random.default_rng(0).integers(256, size=(280, 280, 3), dtype=np.uint8)
-    photos = [noise * 0, noise, *sorted(birds[1].glob("test/*/*"))[::100]]
-    quick, exact = (
-        list(replace(runtime, precision=name).extractor().features(photos)) for name in ("int8-merged", "fp32")
+def test_the_ladder_settles_many_photos_and_changes_few_answers(birds):
+    quick, thorough = (fieldmark.evaluate(*birds, device="cpu", settings={"ladder": each}) for each in (True, False))
+    assert quick["ladder"]["small size"] > 30
+    assert "ladder" not in thorough
+    for measure in ("top1", "zero_shot", "unseen", "unknown"):
+        assert quick[measure] == pytest.approx(thorough[measure], abs=1)  # One unseen photo is 0.9.
+
+
+def test_a_ladder_outlasts_added_classes_only_if_it_was_set_for_ones_as_scarce(birds):
+    old = fieldmark.load(birds[0]).model
+    head = old.head.extended(len(old.classes), class_spaces(old.embeddings.spaces), None)
+    assert ladder_after(old, head) == old.ladder != []
+    old.head.prototypes.counts.clamp_min_(1)
+    assert ladder_after(old, head) == []
+
+
+def test_a_settled_photo_never_opens_the_full_graph(birds, monkeypatch):
+    opened, real = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda graph, *a, **k: opened.append(graph) or real(graph, *a, **k)
     )
-    cosines = torch.cosine_similarity(*(torch.tensor(np.stack([f.vector for f in each])) for each in (quick, exact)))
-    assert cosines.min() > 0.95
-    assert cosines[2:].mean() > 0.985
-    assert len(np.unique(quick[0].patches[0], axis=0)) == len(quick[0].patches[0])
+    classifier, full = fieldmark.load(birds[0], device="cpu"), next(birds[0].glob("int8-encoder-*")).read_bytes()
+    assert classifier.query(min(birds[1].glob("test/*Cardinal/*")))[0]["answer"]["name"] == "017.Cardinal"
+    assert full not in opened
+    assert classifier.query(Image.new("RGB", (99, 99)))[0]["unknown"]
+    assert opened.count(full) == 1
 
 
 def test_features_are_cached_by_the_graph_that_made_them(birds, empty_cache):
-    runtime = fieldmark.load(birds[0], device="cpu").model.runtime
+    model = fieldmark.load(birds[0], device="cpu").model
     photos, encoded = LabelledPhotos.read([Sample(next(birds[1].glob("test/*/*")), "bird")]), []
-    for precision in ("int8", "int8", "int8-merged"):
-        with photos.features(replace(runtime, precision=precision)) as (store, _):
+    for extractor in (model.extractor, model.extractor, model.small_extractor):
+        with photos.features_by(extractor, [0]) as store:
             encoded.append(store.encoded)
     assert encoded == [1, 0, 1]
 
 
-@pytest.mark.parametrize(("lacking", "expected"), [(["AVX512_SPR"], "int8"), (["AVX512_ICL"], "int8-merged")])
-def test_only_a_slow_cpu_merges(birds, monkeypatch, lacking, expected):
-    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": {"not found": lacking}})
-    photo, classifier = next(birds[1].glob("test/*/*")), fieldmark.load(birds[0], device="cpu")
-    answers = {p: fieldmark.query(birds[0], photo, settings={"precision": p}) for p in ("int8", "int8-merged")}
-    assert [precision for precision, answer in answers.items() if answer == classifier.query(photo)] == [expected]
-    runtime = classifier.model.runtime
-    assert runtime.extractor().fingerprint() == replace(runtime, precision=expected).extractor().fingerprint()
-
-
-def test_a_slow_cpu_trains_on_the_features_that_any_other_does(birds, monkeypatch, tmp_path, empty_cache):
-    for name in ("017.Cardinal", "014.Indigo_Bunting"):
-        (tmp_path / "photos" / name).mkdir(parents=True)
-        shutil.copy(min((birds[1] / "train" / name).iterdir()), tmp_path / "photos" / name)
-    graphs, encoded = fieldmark.load(birds[0]).model.runtime.int8_graphs, []
-    monkeypatch.setattr("fieldmark.pipelines.training.run.int8_graphs", lambda *_: graphs)
-    for lacking in ([], ["AVX512_ICL"]):
-        monkeypatch.setattr(np, "show_config", lambda _, lacking=lacking: {"SIMD Extensions": {"not found": lacking}})
-        encoded.append(
-            fieldmark.train(
-                tmp_path / "photos", out=tmp_path / "m", device="cpu", settings={"language_model": "off"}
-            ).encoded
-        )
-    assert encoded == [2, 0]
-
-
-def test_a_model_with_no_merging_graph_answers_on_a_slow_cpu(birds, monkeypatch, tmp_path):
-    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": {"not found": ["AVX512_ICL"]}})
-    manifest = shutil.copytree(birds[0], tmp_path / "m") / "model.json"
-    content, photo = json.loads(manifest.read_text()), next(birds[1].glob("test/*/*"))
-    (tmp_path / "m" / content["files"].pop("int8-merging")).unlink()
-    manifest.write_text(json.dumps(content))
-    expected = fieldmark.query(birds[0], photo, settings={"precision": "int8"})
-    assert fieldmark.query(tmp_path / "m", photo, device="cpu") == expected
-    with pytest.raises(fieldmark.InputError, match="has no int8-merged graphs"):
-        fieldmark.load(tmp_path / "m", settings={"precision": "int8-merged"})
+def test_a_model_that_holds_the_merging_graph_opens_and_is_replaced_whole(birds, swatches, tiny, tmp_path):
+    folder, photo = shutil.copytree(birds[0], tmp_path / "m"), min(birds[1].glob("test/*Cardinal/*"))
+    content = json.loads((folder / "model.json").read_text())
+    small = content["files"].pop("int8-small")
+    content["files"]["int8-merging"] = (folder / small).rename(folder / small.replace("small", "merging")).name
+    del content["ladder"], content["training"]["recipe"]["ladder"]
+    (folder / "model.json").write_text(json.dumps(content))
+    expected = fieldmark.query(birds[0], photo, device="cpu", settings={"ladder": False})
+    assert fieldmark.query(folder, photo, device="cpu") == expected
+    assert fieldmark.query(fieldmark.ensemble([folder, folder], out=tmp_path / "e"), photo, device="cpu") == expected
+    fieldmark.train(swatches.photos, shots=1, out=folder, settings=tiny)
+    assert not list(folder.glob("int8-*"))
 
 
 def test_concurrent_int8_requests_get_their_own_answers(birds):
@@ -272,7 +274,7 @@ def test_concurrent_int8_requests_get_their_own_answers(birds):
     assert asyncio.run(ask_together()) == classifier.query(photos)
 
 
-@pytest.mark.parametrize("part", ["int8-encoder", "int8-merging"])
+@pytest.mark.parametrize("part", ["int8-encoder", "int8-small"])
 def test_no_pair_of_int8_products_can_saturate_the_16_bit_sums_of_avx2(birds, part):
     graph = onnx.load(next(birds[0].glob(f"{part}-*"))).graph
     weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]

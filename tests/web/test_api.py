@@ -14,7 +14,7 @@ from PIL import Image
 import fieldmark
 from fieldmark import InputError
 from fieldmark.pipelines.explain import EncodedPhoto
-from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores
+from fieldmark.vision.encoder.outputs import PhotoFeatures
 from fieldmark.web.api import create_app
 from fieldmark.web.app import without_flags
 from fieldmark.web.batcher import Batcher
@@ -153,7 +153,7 @@ def test_a_held_photo_is_encoded_once(swatches, photo):
 def test_held_photos_are_forgotten_when_idle_or_crowded_out():
     none = np.zeros(0)
     features = PhotoFeatures(none, none, none, (np.zeros(30, np.uint8),))
-    photo = HeldPhoto(EncodedPhoto(features, Scores(none, none), None), bytes(10))
+    photo = HeldPhoto(EncodedPhoto(features, [], None), bytes(10))
 
     async def hold():
         held = HeldPhotos(most_bytes=100, idle_seconds=0.01)

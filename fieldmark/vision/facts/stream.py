@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fieldmark.vision.encoder.encoder import Encoded
 from fieldmark.vision.facts.fact_space import FactSpace
 from fieldmark.vision.facts.visibility import FactResponses, judge
+from fieldmark.vision.hardware import computing_in, pick_precision
 from fieldmark.vision.recipe import LossSettings
 from fieldmark.vision.record import HeadSpec
 from fieldmark.vision.streams.class_space import ClassSpace
@@ -74,7 +75,8 @@ class FactStream(Stream):
         self.inlet.fit(torch.cat([each[:, ::step] for each in sample]).flatten(0, 1), trust=_WHITENING)
 
         batches = data.store.batches(photos.rows, data.device)
-        means = torch.cat([self._prepare(batch.patches[0]).mean(dim=1) for batch in batches])
+        with computing_in(pick_precision(data.device, data.recipe.encoder.precision), data.device):
+            means = torch.cat([self._prepare(batch.patches[0]).float().mean(dim=1) for batch in batches])
         means, targets = means - means.mean(dim=0), self.strengths[photos.labels.to(data.device)]
         scatter = means.T @ means
         ridge = (_RIDGE * scatter.diagonal().mean() + 1e-9) * torch.eye(len(scatter), device=data.device)

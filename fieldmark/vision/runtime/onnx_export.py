@@ -74,8 +74,9 @@ def fp32_encoder(encoder: Encoder, size: int | None = None) -> Any:
     """Give the graph from one photo's pixels to its vector, places and patches. It may first shrink the photo."""
 
     def encode(pixels: Tensor) -> Sequence[Tensor]:
-        is_whole = size in (None, encoder.spec.image_size)
-        encoded = encoder(pixels.float() if is_whole else resized(pixels, size).permute(0, 2, 3, 1))
+        if size and size != encoder.spec.image_size:
+            pixels = resized(pixels, size).permute(0, 2, 3, 1)
+        encoded = encoder(pixels.float())
         return encoded.vectors, encoded.places, *encoded.patches
 
     return trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)

@@ -12,6 +12,7 @@ from fieldmark.data.base.progress import track
 from fieldmark.vision.encoder.encoder import grid_places
 from fieldmark.vision.features.photo_set import PhotoSet
 from fieldmark.vision.features.store import FeatureStore
+from fieldmark.vision.hardware import computing_in, pick_precision
 from fieldmark.vision.recipe import Recipe
 from fieldmark.vision.streams.filter_bank import FilterBank
 from fieldmark.vision.streams.whitening import Scaling, Whitening, inverse_root
@@ -83,10 +84,11 @@ def start_filters(
             for bank, precision, patches in zip(banks, precisions, own, strict=True):
                 centres = kmeans(bank.prepare(patches), bank.filters_per_class, generator, on_sphere=not bank.plain)
                 bank.filters[bank.own(label)] = centres if precision is None else whitened_filters(centres, precision)
-    pooled = [
-        [bank.pool(patches) for bank, patches in zip(banks, batch.patches, strict=True)]
-        for batch in store.batches(photos.rows, device)
-    ]
+    with computing_in(pick_precision(device, recipe.encoder.precision), device):
+        pooled = [
+            [bank.pool(patches) for bank, patches in zip(banks, batch.patches, strict=True)]
+            for batch in store.batches(photos.rows, device)
+        ]
     for bank, parts in zip(banks, zip(*pooled, strict=True), strict=True):
         responses = torch.cat(parts)
         if isinstance(bank.inlet, Scaling):  # Responses then vary by about 1, whatever the backbone's own scale.
