@@ -99,7 +99,7 @@ def families(bench):
 def in_each_precision(bench, key, data=None, **options):
     """Train in bf16, or in what --set precision names, and in int8. Evaluate the int8 model in every way."""
     figures, other = {}, bench.settings.get("precision", "bf16")
-    for trained, ways in (("int8", ("int8", "int8-merged", other)), (other, (other,))):
+    for trained, ways in (("int8", ("int8", other)), (other, (other,))):
         bench.train(data, settings=bench.settings | {"precision": trained}, **options)
         for asked in ways:
             found = bench.evaluate(data, settings={"precision": asked})

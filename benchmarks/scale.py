@@ -31,6 +31,7 @@ from fieldmark.vision.runtime.quantising import int8_graphs
 from fieldmark.web.review_api import create_review_app
 
 TRAITS, WIDTH = 60, 384
+SETTINGS = {"language_model": "off", "ladder": False}  # Only the full size has made-up features.
 
 
 def write_knowledge(folder, traits, rng):
@@ -85,7 +86,7 @@ def jobs(work, classes):
         "build_embeddings": ([], {"attributes": work / "traits.csv", "articles": work / "articles", "out": embeddings}),
         "train": (
             [photos],
-            {"embeddings": embeddings, "out": model, "device": "cpu", "settings": {"language_model": "off"}},
+            {"embeddings": embeddings, "out": model, "device": "cpu", "settings": SETTINGS},
         ),
         "evaluate": ([model, photos], {"report": work / "report.html", "device": "cpu"}),
         "query": ([model, some], {}),
@@ -138,7 +139,7 @@ def run_pool(work, photos, interfaces):
     rng, model, pool = np.random.default_rng(0), work / "model", work / "photos" / "test"
     write_photos(work / "photos", rng.uniform(size=(200, TRAITS)), rng, (2, photos // 200))
     print(f"A pool of {photos:,} photos")
-    training = {"unlabelled": pool, "out": model, "device": "cpu", "settings": {"language_model": "off"}}
+    training = {"unlabelled": pool, "out": model, "device": "cpu", "settings": SETTINGS}
     for interface in interfaces:
         for verb, arguments, options in (("train", [work / "photos"], training), ("pick", [model, pool], {})):
             print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)

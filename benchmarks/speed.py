@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,13 @@ CLIENTS = 8
 def compare(work, theirs, ours, photos=0):
     rates = f" ({photos / theirs.seconds:.1f} and {photos / ours.seconds:.1f} photos a second)" if photos else ""
     print(f"{work}: script {theirs}; fieldmark {ours}; {theirs.seconds / ours.seconds:.2f} times{rates}", flush=True)
+
+
+def in_turn(both, rounds):
+    """Time the two sides in turn, and give the round whose ratio is the median."""
+    pairs = sorted((both() for _ in range(rounds)), key=lambda pair: pair[0].seconds / pair[1].seconds)
+    print("Ratios:", *(f"{theirs.seconds / ours.seconds:.2f}" for theirs, ours in pairs))
+    return pairs[rounds // 2]
 
 
 def linked(sources, folder, count):
@@ -79,63 +87,65 @@ def once_loaded(model, folder):
     print(f"Photos a second, once loaded: Python {direct:.1f}; serve {served:.1f}; {served / direct:.0%}", flush=True)
 
 
-def with_image_text(data, classes, folder, work, cache):
-    """Time a model of names alone, and one that has two photos a class too. The script has only names."""
-    source, names, model, photos = (
-        Towers.find("auto").folder,
-        work / "names.txt",
-        work / "named",
-        list(folder.iterdir()),
-    )
+def with_image_text(given, data, classes, folder, work):
+    """Time a model of names alone, and one that has the photos too. The script has only names."""
+    names, photos = work / "names.txt", sorted(folder.iterdir())
     names.write_text("\n".join(map(readable, classes)), encoding="utf-8")
-    script = *OPEN_CLIP_SCRIPT, source, names
-    theirs, one = cost(*script, folder), cost(*script, photos[0])
-    for kind, given in (("Names alone", ["--classes", names]), ("Names and photos", [data, "--shots", 2])):
-        train = *FIELDMARK, "train", *given, "--out", model, "--set", f"language_model={DEFAULT_MODEL}"
-        print(f"{kind}: train {cost(*train, **cache)}; again {cost(*train, **cache)}")
-        compare(f"  Query {len(photos):,} photos", theirs, cost(*FIELDMARK, "query", model, folder), len(photos))
-        compare("  Query one photo", one, cost(*FIELDMARK, "query", model, photos[0], rounds=3))
-    once_loaded(model, folder)
+    pictured = [data, *(["--embeddings", given.embeddings] if given.embeddings else [])]
+    pictured += ["--unseen", given.unseen] if given.unseen else []
+    models = {"Names alone": ["--classes", names], "Names and photos": pictured}
+    for kind, options in models.items():
+        cost(*FIELDMARK, "train", *options, "--out", work / kind, "--set", f"language_model={DEFAULT_MODEL}")
+    script = *OPEN_CLIP_SCRIPT, Towers.find("auto").folder, names
+    for asked, count in ((folder, len(photos)), (photos[0], 1)):
+        theirs = cost(*script, asked, rounds=given.rounds)
+        for kind in models:
+            ours = cost(*FIELDMARK, "query", work / kind, asked, rounds=given.rounds)
+            compare(f"{kind}: query {count:,}", theirs, ours, count)
 
 
 def run(given, work):
     data = given.data or write_guide(work / "guide", seed=0).photos
     dataset, model, head = read_dataset(data, Names()), work / "model", work / "head.npz"
     training, tests = dataset.for_training(), [sample.path for sample in dataset.for_evaluation()[1]]
+    tests = [tests[n] for n in np.random.default_rng(0).permutation(len(tests))]  # So that any part has all classes.
     print(f"{hardware()}\n{len(training):,} {'' if given.data else 'synthetic '}training photos", flush=True)
     offline = {"HF_HUB_OFFLINE": "1"}  # Neither side waits for the hub, once the backbone is here.
     timm.create_model(read_recipe().encoder.backbone, pretrained=True)
 
     knowledge = ["--embeddings", given.embeddings] if given.embeddings else []
     train = [*FIELDMARK, "train", data, *knowledge, "--out", model, "--set", "language_model=off"]
-    if "train" not in given.rows:  # The other rows need only some model of these classes.
-        training, train = (
-            list({sample.label: sample for sample in training}.values()),
-            [*train, "--shots", 2],
-        )
     (work / "list.tsv").write_text("".join(f"{sample.path}\t{sample.label}\n" for sample in training))
-    cache = {"FIELDMARK_CACHE": str(given.cache or work / "cache"), **offline}
-    first = cost(*SCRIPT, "train", work / "list.tsv", head, **offline), cost(*train, **cache)
-    if "train" in given.rows:
-        compare("First train", *first)
-        print(f"Train again: {cost(*train, '--seed', 1, **cache)}", flush=True)
+    cache = {"FIELDMARK_CACHE": str(work / "cache"), **offline}
 
-    def queries(photos, **options):
-        theirs = cost(*SCRIPT, "query", head, photos, **options, **offline)
-        return theirs, cost(*FIELDMARK, "query", model, photos, "--format", "csv", **options)
+    def first_trains():
+        shutil.rmtree(work / "cache", ignore_errors=True)
+        return cost(*SCRIPT, "train", work / "list.tsv", head, **offline), cost(*train, **cache)
+
+    if "train" in given.rows:
+        compare("First train", *in_turn(first_trains, given.rounds))
+        print(f"Train again: {cost(*train, **cache, rounds=given.rounds)}", flush=True)
+    else:  # The script's speed does not depend on what it has learned, but the ladder's does.
+        one_each = {sample.label: sample for sample in training}.values()
+        (work / "list.tsv").write_text("".join(f"{sample.path}\t{sample.label}\n" for sample in one_each))
+        cost(*SCRIPT, "train", work / "list.tsv", head, **offline), cost(*train, **offline)
+
+    def queries(photos):
+        ours = *FIELDMARK, "query", model, photos, "--format", "csv"
+        return in_turn(lambda: (cost(*SCRIPT, "query", head, photos, **offline), cost(*ours)), given.rounds)
 
     folder = linked(tests, work / "photos", given.photos)
     if "query" in given.rows:
         compare(f"Query {given.photos:,} photos", *queries(folder), given.photos)
     if "phone" in given.rows:
-        phones = linked(phone_photos(tests[:: len(tests) // 20], work / "large"), work / "phones", given.photos)
+        phones = linked(phone_photos(tests[:50], work / "large"), work / "phones", given.photos)
         compare(f"Query {given.photos:,} phone photos", *queries(phones), given.photos)
     if "one" in given.rows:
-        compare("Query one photo", *queries(tests[0], rounds=3))
+        compare("Query one photo", *queries(tests[0]))
     if "serve" in given.rows:
         once_loaded(model, folder)
     if "names" in given.rows:
-        with_image_text(data, dataset.classes, folder, work, cache)
+        with_image_text(given, data, dataset.classes, folder, work)
     if "help" in given.rows:
         print(f"--help: {cost(*FIELDMARK, '--help', rounds=3)}")
         print(f"A mistaken option: {cost(*FIELDMARK, 'train', '--epocs', status=2, rounds=3)}")
@@ -150,7 +160,8 @@ def main():
     parser.add_argument("--embeddings", type=Path)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS[:-1])
     parser.add_argument("--photos", type=int, default=1000)
-    parser.add_argument("--cache", type=Path, help="an empty folder, to keep the features in")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--unseen", type=Path, help="classes to withhold from the model that has names and photos")
     with tempfile.TemporaryDirectory() as work:
         run(parser.parse_args(), Path(work))
 

@@ -375,8 +375,6 @@ def _exit_if_any(unreadable: Sized) -> None:
 
 
 def main() -> None:
-    # By default torch's idle threads spin for so long that another busy program slows small steps thirtyfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     log = logging.getLogger("fieldmark")
     handler = logging.StreamHandler()
     handler.setFormatter(printing.PlainFormatter())

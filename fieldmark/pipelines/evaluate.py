@@ -185,7 +185,7 @@ def _columns(
         members = [_run(model, store, batch) for model, store in zip(classifier.models, stores, strict=True)]
         scores = averaged([passes.answer(options.bias) for passes, _ in members])
         probabilities, unknown = options.judge(scores)
-        # As `query --among` would answer, given the classes without photos.
+        # As `query` would answer with only those classes as --among.
         only_unseen = np.where(unseen, options.bias, -np.inf)
         of_unseen = averaged([passes.answer(only_unseen if unseen.any() else None) for passes, _ in members])
         columns = {

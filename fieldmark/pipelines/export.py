@@ -5,7 +5,8 @@ from pathlib import Path
 from fieldmark.data.base.files import PathLike, check_output, replacing
 from fieldmark.pipelines.shared.classifier import load
 from fieldmark.pipelines.shared.settings import QuerySettings
-from fieldmark.vision.runtime.onnx_export import fp32_encoder, fp32_model, labelled, photo_by_photo
+from fieldmark.vision.runtime.joined_graph import photo_by_photo
+from fieldmark.vision.runtime.onnx_export import fp32_model, labelled
 
 
 def export(model: PathLike, *, out: PathLike, settings: QuerySettings | None = None) -> Path:
@@ -15,11 +16,8 @@ def export(model: PathLike, *, out: PathLike, settings: QuerySettings | None = N
     """
     path = check_output(out, ".onnx")
     trained = load(model, device="cpu", settings=settings).model
-    encoder, head, int8 = trained.encoder, trained.head, trained.runtime.int8_graph()
-    if (tower := trained.runtime.image_tower) or int8:
-        graph = photo_by_photo(int8 or fp32_encoder(encoder).SerializeToString(), tower, encoder, head)
-    else:
-        graph = fp32_model(encoder, head)
+    is_in_parts = trained.runtime.image_tower or trained.runtime.int8_graph()
+    graph = photo_by_photo(trained) if is_in_parts else fp32_model(trained.encoder, trained.head)
     with replacing(path) as file:
-        file.write(labelled(graph, trained.classes, encoder.spec.image_size))
+        file.write(labelled(graph, trained.classes, trained.encoder.spec.image_size))
     return path

@@ -90,8 +90,7 @@ class Model:
         if self.runtime.image_tower:
             parts[IMAGE_TOWER] = self.runtime.image_tower
         if self.runtime.int8_graphs:
-            also_plain = bool(self.ladder and self.head.image_text)
-            parts[INT8_HEAD] = head_alone(deepcopy(self.head).cpu(), self.encoder, also_plain=also_plain)
+            parts[INT8_HEAD] = head_alone(deepcopy(self.head).cpu(), self.encoder, also_plain=bool(self.ladder))
             parts |= self.runtime.int8_graphs
             if not any(rung.name == SMALL for rung in self.ladder):
                 parts.pop(INT8_SMALL, None)

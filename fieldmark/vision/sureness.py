@@ -1,7 +1,8 @@
 """How far a class must lead before it is the answer."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 # These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
 SURE = 0.7
@@ -10,14 +11,14 @@ SURE = 0.7
 FAMILIAR, _WARINESS = 40, 3
 
 
-def wariness(familiarity: ArrayLike) -> np.ndarray:
-    """Give the further log-odds that a class needs, as far as the photo is unfamiliar."""
-    return _WARINESS * (1 - np.clip(np.divide(familiarity, FAMILIAR), 0, 1))
+def wariness(familiarity: Any) -> Any:
+    """Give the further log-odds that a class needs, as far as the photo is unfamiliar, in numpy or in torch."""
+    return _WARINESS * (1 - (familiarity / FAMILIAR).clip(0, 1))
 
 
 def warily(needed: float, familiarity: float) -> float:
     """Raise the probability that a class needs by that much."""
-    odds = needed / (1 - needed) * float(np.exp(wariness(familiarity)))
+    odds = needed / (1 - needed) * float(np.exp(wariness(np.array(familiarity))))
     return odds / (1 + odds)
 
 

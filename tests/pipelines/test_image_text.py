@@ -117,6 +117,9 @@ def test_each_pass_of_a_ladder_says_in_onnx_what_it_says_in_torch(trained, photo
     assert {int(each.answering()[0]) for each in passes} == {0, 1, 2}
     for found, each in zip(fieldmark.load(tmp_path / "m", device="cpu").scores(some), passes, strict=True):
         np.testing.assert_allclose(found.log_probabilities, each.answer().log_probabilities[0], atol=1e-3)
+    session = onnxruntime.InferenceSession(fieldmark.export(tmp_path / "m", out=tmp_path / "m.onnx"))
+    exported, _ = session.run(None, {"pixels": np.stack([load_photo(photo, size=280) for photo in some])})
+    np.testing.assert_allclose(exported, [np.exp(each.answer().log_probabilities[0]) for each in passes], atol=1e-4)
 
 
 def test_a_query_needs_neither_torch_nor_the_downloaded_model(trained, photos, tmp_path, monkeypatch):

@@ -168,20 +168,21 @@ def test_every_command_and_the_export_give_a_photo_one_answer(birds, tmp_path, m
     Image.fromarray(np.asarray(deep.convert("L")).astype(np.uint16) * 16).save(photos[2])
     clear.putalpha(Image.radial_gradient("L").point(lambda level: 255 - level).resize(clear.size))
     clear.save(photos[3])
+    # The ladder settles most cardinals, and few terns.
+    photos += [Path(shutil.copy(each, photos[0].parent)) for each in sorted(birds[1].glob("test/*Cardinal/*"))[:3]]
     content = fieldmark.export(birds[0], out="model.onnx").read_bytes()
     assert str(Path(fieldmark.__file__).parent).encode() not in content
     exec(example, found := {})
     exported, familiarities = found["session"].run(None, {"pixels": np.stack([found["pixels_of"](p) for p in photos])})
 
-    thorough = fieldmark.query(birds[0], photos, top=20, device="cpu", settings={"ladder": False})
-    for answer, probabilities, familiarity in zip(thorough, exported, familiarities, strict=True):
+    classifier = fieldmark.load(birds[0], device="cpu")
+    for answer, probabilities, familiarity in zip(
+        classifier.query(photos, top=20), exported, familiarities, strict=True
+    ):
         expected = pytest.approx({p["class"]: p["probability"] for p in answer["predictions"]}, abs=1e-4)
         assert dict(zip(found["classes"], probabilities, strict=True)) == expected
         assert familiarity == pytest.approx(answer["familiarity"], abs=1e-2)
 
-    # The ladder settles most cardinals, and few terns.
-    photos += [Path(shutil.copy(each, photos[0].parent)) for each in sorted(birds[1].glob("test/*Cardinal/*"))[:3]]
-    classifier = fieldmark.load(birds[0], device="cpu")
     client = TestClient(create_app(classifier, Limits(), hosts=["testserver"]))
     for among in (None, [name for name in classifier.classes if "Cardinal" not in name]):
         answers = classifier.query(photos, top=20, among=among)

@@ -4,15 +4,12 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import onnx
 import torch
 import torch.nn.functional as F
-from onnx import compose, helper
 from torch import Tensor, nn
 
 from fieldmark.data.base.provenance import PRODUCER
@@ -20,7 +17,7 @@ from fieldmark.vision.encoder.encoder import Encoded, Encoder
 from fieldmark.vision.head.head import Head
 
 INT8_OPSET = 23  # The first with an operator for attention.
-_OUTPUTS = ["probabilities", "familiarity"]
+OUTPUTS = ["probabilities", "familiarity"]
 
 
 class _Traced(nn.Module):
@@ -60,7 +57,7 @@ def fp32_model(encoder: Encoder, head: Head) -> Any:
         [encoder, head],
         [blank_pixels(encoder, 2)],
         input_names=["pixels"],
-        output_names=_OUTPUTS,
+        output_names=OUTPUTS,
         dynamic_shapes=(({0: torch.export.Dim.DYNAMIC},),),
     )
 
@@ -82,36 +79,6 @@ def fp32_encoder(encoder: Encoder, size: int | None = None) -> Any:
     return trace(encode, [encoder], [blank_pixels(encoder, 1)], input_names=["pixels"], opset_version=INT8_OPSET)
 
 
-def photo_by_photo(encoder_graph: bytes, tower: bytes | None, encoder: Encoder, head: Head) -> Any:
-    """Give what `fp32_model` does from graphs that take one photo, so that in int8 each has its own scales."""
-    given = {"encoder/": encoder_graph if head.spec.classifier_classes else None, "tower/": tower}
-    firsts = [compose.add_prefix(onnx.load_from_string(graph), prefix) for prefix, graph in given.items() if graph]
-    last = compose.add_prefix(
-        _trace_head(head, encoder, partial(_answer, head), opset_version=INT8_OPSET), "head/"
-    ).graph
-    first, graphs = firsts[0], [*(each.graph for each in firsts), last]
-    features = [*(graph.output[0] for graph in graphs[:-1]), *first.graph.output[2:]]
-    joints = (
-        [(first.graph.input[0], each.graph.input[0]) for each in firsts[1:]],
-        zip(features, last.input, strict=False),
-    )
-    feeding, passing = ([helper.make_node("Identity", [a.name], [b.name]) for a, b in pairs] for pairs in joints)
-    steps = [*feeding, *(node for graph in graphs[:-1] for node in graph.node), *passing, *last.node]
-    weights = [tensor for graph in graphs for tensor in graph.initializer]
-    body = helper.make_graph(steps, "one photo", first.graph.input, last.output, weights)
-    nodes = [
-        helper.make_node("Constant", [], ["axis"], value_ints=[1]),
-        helper.make_node("Unsqueeze", ["pixels", "axis"], ["photos"]),
-        helper.make_node("Scan", ["photos"], [f"each {name}" for name in _OUTPUTS], body=body, num_scan_inputs=1),
-        *(helper.make_node("Squeeze", [f"each {name}", "axis"], [name]) for name in _OUTPUTS),
-    ]
-    inputs, outputs = deepcopy(list(body.input)), deepcopy(list(body.output))
-    for value, name in zip([*inputs, *outputs], ["pixels", *_OUTPUTS], strict=True):
-        value.name = name
-    graph = helper.make_graph(nodes, "fieldmark", inputs, outputs)
-    return helper.make_model(graph, opset_imports=first.opset_import, ir_version=first.ir_version)
-
-
 def labelled(model: Any, classes: Sequence[str], size: int) -> bytes:
     """Give a model's file, with its classes and its preprocessing as metadata."""
     model.producer_name = PRODUCER
@@ -128,21 +95,19 @@ def labelled(model: Any, classes: Sequence[str], size: int) -> bytes:
     return model.SerializeToString()
 
 
-def head_alone(head: Head, encoder: Encoder, *, also_plain: bool = False) -> bytes:
-    """Give the graph from one photo's vector and patches to what `Head.forward` gives.
-
-    Args:
-        also_plain: then give the same again without the image-text model.
-    """
-
-    def answer(encoded: Encoded) -> Sequence[Tensor]:
-        scores = head.stream_scores(encoded)
-        return *head.decide(scores), *(head.decide(replace(scores, image_text=None)) if also_plain else ())
-
-    return _trace_head(head, encoder, answer).SerializeToString()
+def head_alone(head: Head, encoder: Encoder, *, also_plain: bool) -> bytes:
+    """Give the graph from one photo's vector and patches to `head_outputs`."""
+    return trace_head(head, encoder, partial(head_outputs, head, also_plain=also_plain)).SerializeToString()
 
 
-def _trace_head(head: Head, encoder: Encoder, function: Callable[[Encoded], Sequence[Tensor]], **options: Any) -> Any:
+def head_outputs(head: Head, encoded: Encoded, *, also_plain: bool) -> Sequence[Tensor]:
+    """Give what `Head.forward` does. For a ladder, then give that again without any image-text model."""
+    scores = head.stream_scores(encoded)
+    plain = head.decide(replace(scores, image_text=None)) if also_plain and head.image_text else ()
+    return *head.decide(scores), *plain
+
+
+def trace_head(head: Head, encoder: Encoder, function: Callable[[Encoded], Sequence[Tensor]], **options: Any) -> Any:
     """Its inputs are the photo's vector, that of the image-text model and the patches, as far as it reads them."""
     sample = encoder(blank_pixels(encoder, 1).to(encoder.device))
     vectors = {"vectors": sample.vectors.cpu()} if head.spec.classifier_classes else {}
