@@ -20,6 +20,9 @@ from fieldmark.vision.streams.whitening import Whitening, class_means, inverse_r
 _WITHIN_WHITENING = 0.5
 _ERROR_WHITENING = 0.2
 _CLASSES_FOR_HALF_OF_THAT = 60
+# That was set on vectors up to this wide. In a wider space the errors of a few classes stand out far more, and
+# whitening them would erase the very directions in which classes differ.
+_WIDEST_FOR_ALL_OF_THAT = 768
 # Knowledge never pins a class down wholly. With few photos that cannot be measured, so this much is assumed.
 _LEAST_DOUBT = 0.4
 # Photos stray from their class more wildly than a Gaussian would, so n counts each as less than one.
@@ -113,7 +116,8 @@ class Prototypes(nn.Module):
         # nothing else shows in which directions those lie.
         self.means, self.plain_means = self._means_of(vectors, photos)
         errors, before = self.errors(kernels), self.whitening(vectors).square().mean()
-        self.whitening.matrix @= inverse_root(errors, math.inf, most_trust=_ERROR_WHITENING * share**2)[0]
+        trust = _ERROR_WHITENING * (share * min(1, _WIDEST_FOR_ALL_OF_THAT / vectors.shape[1])) ** 2
+        self.whitening.matrix @= inverse_root(errors, math.inf, most_trust=trust)[0]
         self.whitening.matrix *= (before / self.whitening(vectors).square().mean().clamp_min(1e-12)).sqrt()
         self.means, _ = self._means_of(vectors, photos)
         self.scale.fill_((before * vectors.shape[1]).clamp_min(1e-9))
