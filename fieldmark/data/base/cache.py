@@ -6,11 +6,14 @@ cannot be written costs only time, so that is a warning.
 """
 
 import hashlib
+import io
 import json
 import os
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ Arrays = dict[str, np.ndarray]
 
 DEFAULT_LIMIT_GB = 20.0
 SECTIONS = ("photos", "encoders", "texts", "spaces", "words", "dumps", "downloads")
+_HEADER_START = 10  # Of an .npy file, after its signature and two bytes of length.
 _warned_of: set[Path] = set()
 
 
@@ -75,9 +79,9 @@ class CacheSection:
     def get(self, key: str) -> Arrays | None:
         path = self._path(key)
         try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as entry:
-                # numpy 2.0 and 2.1 saved this option of `savez` as one more array.
-                arrays = {name: entry[name] for name in entry if name != "allow_pickle"}
+            with zipfile.ZipFile(path) as entry:
+                arrays = {name.removesuffix(".npy"): _array(entry.read(name)) for name in entry.namelist()}
+            arrays.pop("allow_pickle", None)  # numpy 2.0 and 2.1 saved this option of `savez` as one more array.
         except Exception:  # Damage shows as many kinds of error, and all of them mean "compute it again".
             return None
         with suppress(OSError):
@@ -94,6 +98,18 @@ class CacheSection:
             for path in (cache_folder() / self.name).glob(pattern):
                 with suppress(OSError):
                     yield path, path.stat()
+
+
+def _array(content: bytes) -> np.ndarray:
+    """Do as `np.load` does. It would parse the same few headers for every photo, which takes most of its time."""
+    start = _HEADER_START + int.from_bytes(content[_HEADER_START - 2 : _HEADER_START], "little")
+    shape, is_fortran, dtype = _header(content[_HEADER_START - 2 : start])
+    return np.frombuffer(content, dtype, offset=start).reshape(shape, order="F" if is_fortran else "C").copy()
+
+
+@lru_cache
+def _header(content: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(content))
 
 
 def trim(limit: int | None = None) -> None:

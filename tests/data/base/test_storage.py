@@ -117,3 +117,14 @@ def test_what_a_killed_run_left_is_swept_once_it_is_old(tmp_path, write):
     with replacing(tmp_path / "out.csv"):
         pass
     assert (old.exists(), recent.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.array(3.5), np.zeros((0, 2), "f4"), np.arange(6).reshape(2, 3).T, np.array(["é", "wren"]), np.array([True])],
+)
+def test_any_array_comes_back_as_it_was_and_can_be_changed(array, empty_cache):
+    CacheSection("photos").put("a" * 64, {"array": array})
+    found = CacheSection("photos").get("a" * 64)["array"]
+    np.testing.assert_array_equal(found, array, strict=True)
+    assert found.flags.writeable
