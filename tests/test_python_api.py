@@ -69,4 +69,4 @@ def test_a_mistake_names_arguments_in_python_and_options_in_a_command(swatches, 
 
 def test_an_evaluation_has_the_keys_of_its_type(swatches):
     figures = fieldmark.evaluate(swatches.model, swatches.photos, among=list(swatches.colours)[:9])
-    assert {*figures, "pooled"} == set(typing.get_type_hints(fieldmark.Evaluation))
+    assert {*figures, "pooled", "ladder"} == set(typing.get_type_hints(fieldmark.Evaluation))

@@ -6,6 +6,7 @@ import numpy as np
 
 # These were chosen on held-out training photos of CUB, with `benchmarks/observer.py --held-out`.
 SURE = 0.7
+DOUBTFUL = 0.8  # Below this, it is worth asking the observer, or taking a closer look.
 # A look-alike that the model lacks can lead by far, but it is seldom quite familiar. So as familiarity falls from
 # `FAMILIAR` to 0, the log-odds that a class needs rise by `_WARINESS`: from 70% to 98%.
 FAMILIAR, _WARINESS = 40, 3

@@ -109,8 +109,8 @@ def test_each_pass_of_a_ladder_says_in_onnx_what_it_says_in_torch(trained, photo
     model = replace(model, runtime=runtime, ladder=[Rung(SMALL, 0, 0), Rung(FULL, 0, 0)])
     passes = [passes_of(model, next(model.extractor.features([photo])), photo) for photo in some]
     small, full = np.array([[lead(*scores)[0] for scores in each.scores[:2]] for each in passes]).T
-    first = np.sort(small)[-2:].mean()
-    rungs = [Rung(SMALL, first, 0), Rung(FULL, np.sort(full[small < first])[-2:].mean(), 0)]
+    first = float(np.sort(small)[-2:].mean())
+    rungs = [Rung(SMALL, first, 0), Rung(FULL, float(np.sort(full[small < first])[-2:].mean()), 0)]
     replace(model, ladder=rungs).save(tmp_path / "m")
 
     passes = [each._replace(rungs=rungs) for each in passes]

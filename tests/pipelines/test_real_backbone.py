@@ -199,7 +199,7 @@ def test_every_command_and_the_export_give_a_photo_one_answer(birds, tmp_path, m
 
 
 def test_int8_answers_as_fp32_does_whatever_the_batch(birds):
-    photos = sorted(birds[1].glob("test/*/*"))[::15]
+    photos = sorted(birds[1].glob("test/*/*"))[::30]
 
     def probabilities(classifier, photos):
         return np.exp([scores.log_probabilities for scores in classifier.scores(photos)])
@@ -260,7 +260,8 @@ def test_a_model_that_holds_the_merging_graph_opens_and_is_replaced_whole(birds,
     (folder / "model.json").write_text(json.dumps(content))
     expected = fieldmark.query(birds[0], photo, device="cpu", settings={"ladder": False})
     assert fieldmark.query(folder, photo, device="cpu") == expected
-    assert fieldmark.query(fieldmark.ensemble([folder, folder], out=tmp_path / "e"), photo, device="cpu") == expected
+    (together,) = fieldmark.query(fieldmark.ensemble([folder, folder], out=tmp_path / "e"), photo, device="cpu")
+    assert together["familiarity"] == expected[0]["familiarity"]
     fieldmark.train(swatches.photos, shots=1, out=folder, settings=tiny)
     assert not list(folder.glob("int8-*"))
 

@@ -61,7 +61,7 @@ def test_few_photos_keep_the_limit_high():
     """One photo that is wrong with a chance of 1 / (1 + e^limit) may cost 0.2% of 21."""
     few, many = (quickest([Trial({SMALL: each}, each, 1)]) for each in (repeated((n, 0.99, 50)) for n in (20, 999)))
     assert few[0].least_lead == pytest.approx(np.log(1 / 0.042 - 1), abs=0.1)
-    assert many[0].least_lead == pytest.approx(np.log(0.7 / 0.3), abs=1e-3)
+    assert many[0].least_lead == pytest.approx(np.log(0.8 / 0.2), abs=1e-3)
 
 
 def test_classes_without_photos_are_protected_however_few_they_are():

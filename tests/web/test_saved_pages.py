@@ -29,7 +29,7 @@ def test_the_report_can_be_read_on_a_phone(swatches, open_page, tmp_path):
         assert (len(names), min(box["width"] for box in names) > 150) == (27, True)
         assert min(box["height"] for box in page.locator(".chart text, .label").evaluate_all(BOXES)) >= 12
 
-        labels = page.locator(".map").first.locator(".label").evaluate_all(BOXES)
+        labels = max((each.locator(".label").evaluate_all(BOXES) for each in page.locator(".map").all()), key=len)
         assert len(labels) > 5
         for a, b in combinations(labels, 2):
             assert min(a["right"] - b["x"], b["right"] - a["x"], a["bottom"] - b["y"], b["bottom"] - a["y"]) < 2

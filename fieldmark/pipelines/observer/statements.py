@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldmark.vision.sureness import DOUBTFUL
+
 _WRONG_TO_RIGHT = 1 / 9  # An observer is taken to be wrong one time in ten.
 _LEAST_FLOOR = 0.01
-DOUBTFUL, _CLEAR = 0.8, 0.9
+_CLEAR = 0.9
 
 
 class Statement(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.photos.boxes import Box
 from fieldmark.pipelines.observer.questions import Question, Questions
-from fieldmark.pipelines.observer.statements import DOUBTFUL, Statement, reweighed
+from fieldmark.pipelines.observer.statements import Statement, reweighed
 from fieldmark.pipelines.observer.verdict import Choice, Level, Verdict, narrowest_sure
 from fieldmark.vision.encoder.outputs import Scores
-from fieldmark.vision.sureness import FAMILIAR, warily
+from fieldmark.vision.sureness import DOUBTFUL, FAMILIAR, warily
 
 # Under `among`, a photo is unknown when the classes left in hold less than this share of its probability.
 LEAST_SHARE_AMONG = 0.02

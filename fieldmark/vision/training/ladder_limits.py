@@ -15,13 +15,13 @@ from fieldmark.vision.features.store import FeatureStore
 from fieldmark.vision.head.head import Head
 from fieldmark.vision.head.novelty import tiers
 from fieldmark.vision.ladder import FULL, IMAGE_TEXT, SMALL, Rung
-from fieldmark.vision.sureness import SURE, lead
+from fieldmark.vision.sureness import DOUBTFUL, lead
 from fieldmark.vision.training.validation_folds import FoldScores
 
 _MOST_PHOTOS = 600  # Each is encoded once more, at the small size.
 # As shares of the photos. They leave some room, under the 0.3 points that a ladder may cost, for chance.
 _MOST_ACCURACY_LOST, _MOST_UNKNOWN_MISSED = 0.002, 0.002
-_LEADS = math.log(SURE / (1 - SURE)) + np.arange(0, 10, 0.1)  # No rung gives an answer that `query` would doubt.
+_LEADS = math.log(DOUBTFUL / (1 - DOUBTFUL)) + np.arange(0, 10, 0.1)
 _TIMES = {SMALL: 0.35, FULL: 1, IMAGE_TEXT: 1.9}  # As measured on CPUs, against the full size.
 
 
