@@ -12,6 +12,7 @@ from fieldmark import InputError
 from fieldmark.data.classes.fact_text import Difference, describe, differences
 from fieldmark.data.classes.facts import Fact
 from fieldmark.vision.encoder.encoder import grid_places
+from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.vision.head.fusion import WITH_ENOUGH
 
 
@@ -132,3 +133,13 @@ def test_the_report_stands_alone_and_finds_a_mislabelled_photo(swatches, tmp_pat
     assert not page.select("i, script")
     assert all((tag.get("src") or tag["href"]).startswith("data:") for tag in page.select("[src], [href]"))
     assert len(page.select("svg.map")) == len(swatches.report.spaces)
+
+
+def test_a_case_is_made_against_the_runner_up_that_the_caller_allows(swatches, monkeypatch):
+    photo, rivals, case = swatches.photos / "test" / "aaa 0" / "0.png", [], Explainer.case
+    monkeypatch.setattr(Explainer, "case", lambda *given: rivals.append(given[4]) or case(*given))
+    classes = fieldmark.load(swatches.model).classes
+    first, second, *_, last = (p["class"] for p in fieldmark.query(swatches.model, photo, top=27)[0]["predictions"])
+    for among in (None, [first, last], [first]):
+        fieldmark.explain(swatches.model, photo, among=among, top=1)
+    assert [classes[rival] for rival in rivals] == [second, last, second]
