@@ -31,6 +31,8 @@ from fieldmark.vision.explain.explanation import Explainer
 from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.hardware import CPU
 from fieldmark.vision.recipe import read_recipe
+from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
+from fieldmark.vision.runtime.quantising import int8_graphs
 from fieldmark.vision.streams.class_space import class_spaces
 from fieldmark.vision.training.frozen import fit_head
 from fieldmark.vision.training.head_builder import HeadBuilder
@@ -240,6 +242,17 @@ def test_a_settled_photo_never_opens_the_full_graph(birds, monkeypatch):
     assert full not in opened
     assert classifier.query(Image.new("RGB", (99, 99)))[0]["unknown"]
     assert opened.count(full) == 1
+
+
+def test_int8_reads_the_patches_of_an_earlier_block_and_leaves_a_blocks_insides_to_torch(birds):
+    recipe = read_recipe(changes={"patch_layers": ["blocks.8"], "image_size": 56, "patches_kept": 16})
+    encoder, photos = Encoder.pretrained(recipe), [min(birds[1].glob("test/*/*"))]
+    (quick,), (exact,) = (
+        EncoderRuntime(encoder, precision, int8_graphs(encoder, recipe)).extractor().features(photos)
+        for precision in ("int8", "fp32")
+    )
+    assert np.corrcoef(quick.patches[0].mean(axis=0), exact.patches[0].mean(axis=0))[0, 1] > 0.98
+    assert int8_graphs(encoder, read_recipe(changes={"patch_layers": ["blocks.8.mlp"]})) == {}
 
 
 def test_features_are_cached_by_the_graph_that_made_them(birds, empty_cache):

@@ -56,7 +56,7 @@ class Encoder(nn.Module):
             raise InputError(
                 f"patch_layers: {spec.backbone} has no layer '{missing[0]}'. {choose_from(missing[0], shallow)}"
             )
-        self.taps = FeatureHooks(spec.patch_layers, self.backbone.named_modules()) if spec.patch_layers else None
+        self.tap_layers()
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
         self.localiser: Localiser | None = None
@@ -96,6 +96,10 @@ class Encoder(nn.Module):
                 f"Use a multiple of {patch}, such as {(spec.image_size // patch + 1) * patch}."
             )
         return encoder
+
+    def tap_layers(self) -> None:
+        layers = self.spec.patch_layers
+        self.taps = FeatureHooks(layers, self.backbone.named_modules()) if layers else None
 
     def _probe(self) -> Encoded:
         size = self.spec.image_size

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,7 @@ from fieldmark.data.base.cache import CacheSection, digest
 from fieldmark.data.base.errors import InputError
 from fieldmark.data.base.files import file_digest
 from fieldmark.data.base.progress import log, track
-from fieldmark.vision.runtime.int8_blocks import BlocksPlaceholder, with_int8_blocks
+from fieldmark.vision.runtime.int8_blocks import with_int8_blocks, without_blocks
 from fieldmark.vision.runtime.onnx_export import INT8_OPSET, resized, trace
 
 DEFAULT_MODEL = "timm/ViT-B-16-SigLIP2"
@@ -104,7 +103,7 @@ class Towers:
             raise InputError(f"language_model={self.name}: is too large. Choose one of at most a ViT-L's size.")
         if in_int8:
             blocks = tower.trunk.blocks
-            tower = deepcopy(tower, {id(blocks): BlocksPlaceholder()})
+            tower = without_blocks(tower, blocks)
         published = tower.preprocess_cfg
         mean, std = (255 * torch.tensor(published[key]).view(3, 1, 1) for key in ("mean", "std"))
 

@@ -4,13 +4,16 @@ They are written out directly, because tracing and then quantising them takes lo
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
+
+Network = TypeVar("Network", bound=nn.Module)
 
 _DOMAIN = "fieldmark"
 # A CPU with AVX2 alone adds pairs of products in 16 bits. With all 8 bits of the weights those sums saturate, and the
@@ -18,26 +21,28 @@ _DOMAIN = "fieldmark"
 _LARGEST_WEIGHT = 64
 
 
-class BlocksPlaceholder(nn.Module):
-    """Stands in for the blocks while the rest of a backbone is traced."""
-
+class _Placeholder(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
-        return torch.onnx.ops.symbolic(f"{_DOMAIN}::Blocks", [tokens], dtype=tokens.dtype, shape=tokens.shape)
+        return torch.onnx.ops.symbolic(f"{_DOMAIN}::Block", [tokens], dtype=tokens.dtype, shape=tokens.shape)
+
+
+def without_blocks(network: Network, blocks: Sequence[Any]) -> Network:
+    """Copy a network for tracing, with a placeholder for each of its blocks."""
+    return deepcopy(network, {id(block): _Placeholder() for block in blocks})
 
 
 def with_int8_blocks(traced: Any, blocks: Sequence[Any], *, prefix: int) -> bytes:
-    """Put timm's blocks in the place of a traced model's placeholder.
+    """Put timm's blocks in the places of a traced model's placeholders.
 
     Args:
         prefix: the tokens before the patches, which are the class token and the registers.
     """
-    nodes, writer = list(traced.graph.node), _Writer(traced.graph)
-    (place,) = (number for number, node in enumerate(nodes) if node.domain == _DOMAIN)
-    del traced.graph.node[place:]
-    tokens = nodes[place].input[0]
-    for block in blocks:
-        tokens = writer.block(block, tokens, prefix)
-    traced.graph.node.extend([helper.make_node("Identity", [tokens], nodes[place].output), *nodes[place + 1 :]])
+    nodes, writer, remaining = list(traced.graph.node), _Writer(traced.graph), iter(blocks)
+    del traced.graph.node[:]
+    for node in nodes:
+        if node.domain == _DOMAIN:
+            node = helper.make_node("Identity", [writer.block(next(remaining), node.input[0], prefix)], node.output)
+        traced.graph.node.append(node)
     traced.opset_import.remove(next(each for each in traced.opset_import if each.domain == _DOMAIN))
     return traced.SerializeToString()
 
