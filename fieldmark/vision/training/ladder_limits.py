@@ -22,6 +22,9 @@ _MOST_PHOTOS = 600  # Each is encoded once more, at the small size.
 # As shares of the photos. They leave some room, under the 0.3 points that a ladder may cost, for chance.
 _MOST_ACCURACY_LOST, _MOST_UNKNOWN_MISSED = 0.002, 0.002
 _LEADS = math.log(DOUBTFUL / (1 - DOUBTFUL)) + np.arange(0, 10, 0.1)
+# A larger size mostly agrees with a smaller one, but another model overrules more of its sure answers. With fewer
+# than these, two photos of each dog lost half a point on further training photos.
+_ASSUMED_PHOTOS, _ASSUMED_BEFORE_IMAGE_TEXT = 1, 4
 _TIMES = {SMALL: 0.35, FULL: 1, IMAGE_TEXT: 1.9}  # As measured on CPUs, against the full size.
 
 
@@ -93,7 +96,7 @@ def _rungs(trials: Sequence[Trial], names: Sequence[str]) -> list[Rung]:
     for name in names:
         # (limits, photos) for each tier.
         settled = [(lead(*t.by_rung[name]) >= _LEADS[:, None]) & own for t, own in zip(trials, left, strict=True)]
-        costs = np.max([_cost(t.by_rung[name], t.last, own) for t, own in zip(trials, settled, strict=True)], axis=0)
+        costs = np.max([_cost(t, name, own) for t, own in zip(trials, settled, strict=True)], axis=0)
         if (allowed := np.flatnonzero(costs <= 1 / len(names))).size:
             share = sum(t.weight * own[allowed[0]].mean() for t, own in zip(trials, settled, strict=True))
             rungs.append(Rung(name, round(float(_LEADS[allowed[0]]), 3), round(100 * float(share), 1)))
@@ -101,14 +104,16 @@ def _rungs(trials: Sequence[Trial], names: Sequence[str]) -> list[Rung]:
     return rungs
 
 
-def _cost(cheap: Scores, last: Scores, settled: np.ndarray) -> np.ndarray:
+def _cost(trial: Trial, name: str, settled: np.ndarray) -> np.ndarray:
     """Give the harm of answering the (limits, photos) `settled` cheaply, as a share of what is allowed.
 
     A few hundred labels cannot show a loss of 0.3 points, so the last pass's calibrated probabilities stand in for
-    them. One more photo is assumed to lie just at the limit, which keeps that high where there are few.
+    them. Further photos are assumed to lie just at the limit, which keeps that high where there are few.
     """
+    cheap, last = trial.by_rung[name], trial.last
+    assumed = _ASSUMED_BEFORE_IMAGE_TEXT if FULL in trial.by_rung else _ASSUMED_PHOTOS
     probabilities, photos = np.exp(last.log_probabilities), len(last.familiarity)
     losses = probabilities.max(axis=1) - probabilities[np.arange(photos), cheap.log_probabilities.argmax(axis=1)]
-    lost = (settled @ losses + 1 / (1 + np.exp(_LEADS))) / (photos + 1)
+    lost = (settled @ losses + assumed / (1 + np.exp(_LEADS))) / (photos + assumed)
     missed = (settled & (last.familiarity < 0)).mean(axis=1)
     return np.maximum(lost / _MOST_ACCURACY_LOST, missed / _MOST_UNKNOWN_MISSED)
