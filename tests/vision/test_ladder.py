@@ -70,5 +70,12 @@ def test_classes_without_photos_are_protected_however_few_they_are():
 
 
 def test_a_small_size_that_settles_too_few_to_pay_is_left_out():
-    small, sure = repeated((50, 0.99, 50), (450, 0.6, 50)), repeated((500, 0.99, 50))
+    small, sure = repeated((200, 0.99, 50), (1800, 0.6, 50)), repeated((2000, 0.99, 50))
     assert [rung.name for rung in quickest([Trial({SMALL: small, FULL: sure}, sure, 1)])] == [FULL]
+
+
+def test_a_hundred_photos_let_only_a_fifth_go_without_the_image_text_model():
+    """One overruled photo in 100 is a whole point, so it may be settled with a chance of at most a fifth."""
+    same = repeated(*((1, 1 / (1 + np.exp(-odds)), 50) for odds in np.linspace(5, 11, 99)))
+    (rung,) = quickest([Trial({FULL: same}, same, 1)])
+    assert 18 < rung.share <= 20

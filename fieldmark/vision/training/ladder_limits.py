@@ -22,9 +22,6 @@ _MOST_PHOTOS = 600  # Each is encoded once more, at the small size.
 # As shares of the photos. They leave some room, under the 0.3 points that a ladder may cost, for chance.
 _MOST_ACCURACY_LOST, _MOST_UNKNOWN_MISSED = 0.002, 0.002
 _LEADS = math.log(DOUBTFUL / (1 - DOUBTFUL)) + np.arange(0, 10, 0.1)
-# A larger size mostly agrees with a smaller one, but another model overrules more of its sure answers. With fewer
-# than these, two photos of each dog lost half a point on further training photos.
-_ASSUMED_PHOTOS, _ASSUMED_BEFORE_IMAGE_TEXT = 1, 4
 _TIMES = {SMALL: 0.35, FULL: 1, IMAGE_TEXT: 1.9}  # As measured on CPUs, against the full size.
 
 
@@ -108,12 +105,15 @@ def _cost(trial: Trial, name: str, settled: np.ndarray) -> np.ndarray:
     """Give the harm of answering the (limits, photos) `settled` cheaply, as a share of what is allowed.
 
     A few hundred labels cannot show a loss of 0.3 points, so the last pass's calibrated probabilities stand in for
-    them. Further photos are assumed to lie just at the limit, which keeps that high where there are few.
+    them. One more photo is assumed to lie just at the limit, which keeps that high where there are few.
+
+    A larger size mostly agrees with a smaller one, but an image-text model can overrule even the surest answers, and
+    a few held-out photos may not show it. So before that model, yet another is assumed to be overruled if settled.
     """
     cheap, last = trial.by_rung[name], trial.last
-    assumed = _ASSUMED_BEFORE_IMAGE_TEXT if FULL in trial.by_rung else _ASSUMED_PHOTOS
+    assumed = 1 / (1 + np.exp(_LEADS)) + settled.mean(axis=1) * (FULL in trial.by_rung)
     probabilities, photos = np.exp(last.log_probabilities), len(last.familiarity)
     losses = probabilities.max(axis=1) - probabilities[np.arange(photos), cheap.log_probabilities.argmax(axis=1)]
-    lost = (settled @ losses + assumed / (1 + np.exp(_LEADS))) / (photos + assumed)
+    lost = (settled @ losses + assumed) / (photos + 1)
     missed = (settled & (last.familiarity < 0)).mean(axis=1)
     return np.maximum(lost / _MOST_ACCURACY_LOST, missed / _MOST_UNKNOWN_MISSED)
