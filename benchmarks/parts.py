@@ -126,7 +126,7 @@ def main():
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args()
     logging.getLogger("fieldmark").setLevel(logging.ERROR)
-    settings = {"language_model": "off"} | dict(setting.split("=", 1) for setting in given.set)
+    settings = {"language_model": "off", "ladder": False} | dict(setting.split("=", 1) for setting in given.set)
     for row in given.rows:
         for seed in given.seeds:
             print(f"{row}, seed {seed}", flush=True)
