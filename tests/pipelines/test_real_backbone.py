@@ -32,6 +32,7 @@ from fieldmark.vision.facts.stream import FactStream
 from fieldmark.vision.hardware import CPU
 from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
+from fieldmark.vision.runtime.int8_runner import Int8Extractor
 from fieldmark.vision.runtime.quantising import int8_graphs
 from fieldmark.vision.streams.class_space import class_spaces
 from fieldmark.vision.training.frozen import fit_head
@@ -232,16 +233,13 @@ def test_a_ladder_outlasts_added_classes_only_if_it_was_set_for_ones_as_scarce(b
     assert ladder_after(old, head) == []
 
 
-def test_a_settled_photo_never_opens_the_full_graph(birds, monkeypatch):
-    opened, real = [], onnxruntime.InferenceSession
-    monkeypatch.setattr(
-        onnxruntime, "InferenceSession", lambda graph, *a, **k: opened.append(graph) or real(graph, *a, **k)
-    )
-    classifier, full = fieldmark.load(birds[0], device="cpu"), next(birds[0].glob("int8-encoder-*")).read_bytes()
+def test_a_settled_photo_takes_one_pass_and_junk_takes_both(birds, monkeypatch):
+    passes, run, classifier = [], Int8Extractor.run, fieldmark.load(birds[0], device="cpu")
+    monkeypatch.setattr(Int8Extractor, "run", lambda *given: passes.append(given[0]) or run(*given))
     assert classifier.query(min(birds[1].glob("test/*Cardinal/*")))[0]["answer"]["name"] == "017.Cardinal"
-    assert full not in opened
+    assert len(passes) == 1
     assert classifier.query(Image.new("RGB", (99, 99)))[0]["unknown"]
-    assert opened.count(full) == 1
+    assert passes[0] is passes[1] is not passes[2]
 
 
 def test_int8_reads_the_patches_of_an_earlier_block_and_leaves_a_blocks_insides_to_torch(birds):

@@ -14,6 +14,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
+
+
 def overlapped(work: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 0) -> Iterator[Result]:
     """Map `work` over items on a thread per core, keeping at most a few results, or `ahead`, in waiting."""
     pending: deque[Future[Result]] = deque()

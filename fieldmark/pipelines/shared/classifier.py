@@ -76,9 +76,6 @@ class Classifier:
         first = self._members[0].record
         self.classes = first.classes
         self.photo_counts = dict(zip(self.classes, first.photo_counts, strict=True))
-        self.embeddings = Embeddings.load(self._members[0].manifest.file("embeddings"))
-        self.guide = Guide(self.classes, self.embeddings.facts)
-        self._questions = Questions(self.guide)
         self._log_prior = np.array(first.log_prior)
         rules = {member.record.training.recipe.data.crop_to_box for member in self._members}
         self.crop_to_box = next(rule for rule in ("yes", "auto", "no") if rule in rules)
@@ -90,6 +87,10 @@ class Classifier:
             self._models = on_any_device(device, self._load)
         self._scorers = [self._scorer(number) for number in range(len(self._members))]
         self.in_int8 = all(isinstance(scorer, Int8Scorer) for scorer in self._scorers)
+        # These come last, so that they are read while the graphs open.
+        self.embeddings = Embeddings.load(self._members[0].manifest.file("embeddings"))
+        self.guide = Guide(self.classes, self.embeddings.facts)
+        self._questions = Questions(self.guide)
 
     @property
     def models(self) -> list["Model"]:

@@ -5,7 +5,6 @@ photo's int8 scales its own, so that its answer never depends on the other photo
 """
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 from fieldmark.data.base.errors import InputError
-from fieldmark.data.base.threads import overlapped
+from fieldmark.data.base.threads import in_background, overlapped
 from fieldmark.data.model_folder import IMAGE_TOWER, INT8_ENCODER, INT8_HEAD, INT8_SMALL, Manifest
 from fieldmark.data.photos.decoding import Photo
 from fieldmark.vision.encoder.outputs import PhotoFeatures, Scores, decode, thumbnail
@@ -44,16 +43,9 @@ class Int8Extractor:
     description = "on cpu in int8"
 
     def __init__(self, graph: bytes, *, folder: Path, tower: "ImageTower | None" = None) -> None:
-        self._graph, self._folder, self.tower = graph, folder, tower
-        self._opened: onnxruntime.InferenceSession | None = None
-        self._opening = threading.Lock()
-
-    @property
-    def session(self) -> onnxruntime.InferenceSession:
-        """Opening a graph takes longer than running it, and a ladder or the cache may never need this one."""
-        with self._opening:
-            self._opened = self._opened or _session(self._graph, self._folder)
-            return self._opened
+        self._graph, self.tower = graph, tower
+        # Opening a graph takes longer than running it, so other work goes on meanwhile.
+        self._session = in_background(partial(_session, graph, folder))
 
     def fingerprint(self) -> str:
         # Not the torch weights' digest: models that share those can hold different graphs.
@@ -63,7 +55,7 @@ class Int8Extractor:
         """Yield what `read` makes of each photo's pixels, or the reason that it has none."""
 
         def work(photo: Photo) -> Result | InputError:
-            pixels = decode(photo, self.session.get_inputs()[0].shape[1])
+            pixels = decode(photo, self._session.result().get_inputs()[0].shape[1])
             return pixels if isinstance(pixels, InputError) else read(pixels)
 
         return overlapped(work, photos)
@@ -73,7 +65,7 @@ class Int8Extractor:
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Give the graph's outputs, as a batch of one."""
-        return self.session.run(None, {"pixels": pixels[None]})
+        return self._session.result().run(None, {"pixels": pixels[None]})
 
     def _encode(self, pixels: np.ndarray) -> PhotoFeatures:
         vector, places, *patches = (batch[0] for batch in self.run(pixels))
@@ -106,8 +98,7 @@ class Int8Scorer:
         self._passes = {
             name: Int8Extractor(manifest.read_part(part), folder=folder) for name, part in wanted.items() if part
         }
-        self._head = _session(manifest.read_part(INT8_HEAD), folder)
-        self._inputs = [given.name for given in self._head.get_inputs()]
+        self._head = in_background(partial(_session, manifest.read_part(INT8_HEAD), folder))
         self._no_image_text = [np.zeros((1, record.head.image_text_width), np.float32)] * (IMAGE_TEXT in self._passes)
 
     def scores(self, photos: Iterable[Photo], bias: np.ndarray | None = None) -> Iterator[Scores | InputError]:
@@ -131,4 +122,6 @@ class Int8Scorer:
         return Scores(*self._answer([*vectors, *image_text, *patches])[:2])
 
     def _answer(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        return [batch[0] for batch in self._head.run(None, dict(zip(self._inputs, arrays, strict=False)))]
+        head = self._head.result()
+        inputs = {given.name: array for given, array in zip(head.get_inputs(), arrays, strict=False)}
+        return [batch[0] for batch in head.run(None, inputs)]
