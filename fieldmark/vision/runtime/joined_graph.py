@@ -24,7 +24,8 @@ _PHOTO = "photo"
 def photo_by_photo(model: Model) -> Any:
     """Give what `fp32_model` does, but one photo at a time, so that in int8 each has its own scales."""
     runtime, head = model.runtime, model.head
-    given = {SMALL: runtime.int8_graphs[INT8_SMALL]} if model.small_extractor else {}
+    limits = {rung.name: rung.least_lead for rung in model.rungs}
+    given = {SMALL: runtime.int8_graphs[INT8_SMALL]} if SMALL in limits else {}
     if head.spec.classifier_classes:
         given[FULL] = runtime.int8_graph() or fp32_encoder(model.encoder).SerializeToString()
     if runtime.image_tower:
@@ -38,7 +39,6 @@ def photo_by_photo(model: Model) -> Any:
         return *(each if number % 2 else each.exp() for number, each in enumerate(found)), lead
 
     traced = trace_head(head, model.encoder, answer, opset_version=INT8_OPSET)
-    limits = {rung.name: rung.least_lead for rung in model.rungs}
     body = _Ladder(passes, limits, traced, head.spec.image_text_width).climb(list(passes), [], [])
     first = next(iter(passes.values()))
     body.input.append(first.graph.input[0])
