@@ -28,9 +28,11 @@ from fieldmark.vision.recipe import read_recipe
 from fieldmark.vision.runtime.encoder_runtime import EncoderRuntime
 from fieldmark.vision.runtime.int8_runner import Int8Extractor
 from fieldmark.vision.runtime.quantising import int8_graphs
+from fieldmark.web.api import create_app
+from fieldmark.web.limits import Limits
 from fieldmark.web.review_api import create_review_app
 
-TRAITS, WIDTH = 60, 384
+TRAITS, WIDTH, GIVEN = 60, 384, "part0=look1"
 SETTINGS = {"language_model": "off", "ladder": False}  # Only the full size has made-up features.
 
 
@@ -90,6 +92,7 @@ def jobs(work, classes):
         ),
         "evaluate": ([model, photos], {"report": work / "report.html", "device": "cpu"}),
         "query": ([model, some], {}),
+        "query given": ([model, some], {"given": GIVEN}),
         "add_classes": ([model], {"attributes": work / "new.csv", "out": work / "more"}),
         "explain": ([model, some[0] / "0.bmp"], {"out": work / "why.png"}),
         "filters": ([model, "c0", some[0]], {"out": work / "filters.png"}),
@@ -131,7 +134,20 @@ def run(work, classes, interfaces):
         for verb, (arguments, options) in jobs(work, classes).items():
             if verb == "ensemble":
                 shutil.copytree(work / "model", work / "twin", dirs_exist_ok=True)
-            print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)
+            found = INTERFACES[interface](verb.split()[0], arguments, options)
+            print(f"  {interface:<9}{verb:<18}{found}", flush=True)
+    over_http(work / "model", sorted(work.glob("photos/test/*/0.bmp"))[:50])
+
+
+def over_http(model, photos):
+    client = TestClient(create_app(fieldmark.load(model), Limits(), hosts=["testserver"]))
+    for name, form in (("query", {}), ("query given", {"given": GIVEN})):
+        times = [time.perf_counter()]
+        for photo in photos:
+            client.post("/api/query", files={"photo": photo.read_bytes()}, data=form).raise_for_status()
+            times.append(time.perf_counter())
+        first, *others = np.diff(times)
+        print(f"  {'http':<9}{name:<18}{first:.3f} s for the first request, and then {np.median(others):.3f} s")
 
 
 def run_pool(work, photos, interfaces):
