@@ -17,7 +17,7 @@ import fieldmark
 from fieldmark.data.classes.embeddings import Embeddings
 from fieldmark.data.classes.names import Names
 from fieldmark.data.classes.ranks import groupings
-from fieldmark.data.classes.vector_files import csv_line, write_vectors
+from fieldmark.data.classes.vector_files import write_vectors
 from fieldmark.data.photos.datasets import read_dataset
 from fieldmark.text.spaces import SPACES as TEXT_SPACES
 
@@ -55,16 +55,8 @@ def zero_shot(bench):
     figures = bench.evaluate()
     trust = {f"trust in {name}": space.trust for name, space in report.spaces.items()}
     own = pick(figures, *ZERO_SHOT, "unknown") | {"expected": report.zero_shot.accuracy} | trust
-    return own | by_band(figures, "unknown") | unknown_others(bench) | bench.baselines(TABLES) | in_halves(bench)
-
-
-def in_halves(bench):
-    """Evaluate under the harmonic mean's own prior, in which the unseen classes together count as much as the seen."""
-    odds = len(bench.classes) / len(bench.unseen) - 1
-    rows = [(name, odds if name in bench.unseen else 1) for name in bench.classes]
-    (bench.work / "halves.csv").write_text("".join(map(csv_line, rows)), encoding="utf-8")
-    found = bench.evaluate(prior=bench.work / "halves.csv")
-    return {f"halves {key}": found[key] for key in ("seen", "unseen", "harmonic")}
+    halves = {f"halves {key}": value for key, value in pick(bench.in_halves(), "seen", "unseen", "harmonic").items()}
+    return own | by_band(figures, "unknown") | unknown_others(bench) | bench.baselines(TABLES) | halves
 
 
 def prototypes_alone(bench):

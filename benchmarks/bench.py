@@ -109,6 +109,13 @@ class Bench:
     def evaluate(self, data=None, **options):
         return fieldmark.evaluate(self.model, data or self.data, **options)
 
+    def in_halves(self, data=None):
+        """Evaluate under the harmonic mean's own prior, in which the unseen classes count as much as the seen."""
+        odds = len(self.classes) / len(self.unseen) - 1
+        rows = [(name, odds if name in self.unseen else 1) for name in self.classes]
+        (self.work / "halves.csv").write_text("".join(map(csv_line, rows)), encoding="utf-8")
+        return self.evaluate(data, prior=self.work / "halves.csv")
+
     def baselines(self, spaces, data=None, *, logistic=False):
         """Score the baselines on the very photos and features that the latest model was fitted on."""
         model = fieldmark.load(self.model).model

@@ -48,6 +48,11 @@ def zero_shot(bench, **options):
     run(bench, unseen=bench.unseen, **options)
 
 
+def published_sizes(bench, **options):
+    run(bench, data := published_split(bench), **options)
+    show("with the harmonic mean's prior", bench.in_halves(data))
+
+
 def facts(bench, **options):
     """Judge the filters on test photos of the withheld classes."""
     zero_shot(bench, **options)
@@ -111,7 +116,7 @@ ROWS = {
     "every-photo": run,
     "zero-shot": zero_shot,
     "facts": facts,
-    "published-sizes": lambda bench, **options: run(bench, published_split(bench), **options),
+    "published-sizes": published_sizes,
 }
 
 

@@ -92,7 +92,6 @@ def jobs(work, classes):
         ),
         "evaluate": ([model, photos], {"report": work / "report.html", "device": "cpu"}),
         "query": ([model, some], {}),
-        "query given": ([model, some], {"given": GIVEN}),
         "add_classes": ([model], {"attributes": work / "new.csv", "out": work / "more"}),
         "explain": ([model, some[0] / "0.bmp"], {"out": work / "why.png"}),
         "filters": ([model, "c0", some[0]], {"out": work / "filters.png"}),
@@ -134,20 +133,26 @@ def run(work, classes, interfaces):
         for verb, (arguments, options) in jobs(work, classes).items():
             if verb == "ensemble":
                 shutil.copytree(work / "model", work / "twin", dirs_exist_ok=True)
-            found = INTERFACES[interface](verb.split()[0], arguments, options)
-            print(f"  {interface:<9}{verb:<18}{found}", flush=True)
-    over_http(work / "model", sorted(work.glob("photos/test/*/0.bmp"))[:50])
+            print(f"  {interface:<9}{verb:<18}{INTERFACES[interface](verb, arguments, options)}", flush=True)
 
 
-def over_http(model, photos):
+def run_given(work, classes, interfaces):
+    """Ask about 50 photos, with a statement and without."""
+    rng, model = np.random.default_rng(0), work / "model"
+    traits = rng.uniform(size=(classes, TRAITS))
+    write_knowledge(work, traits, rng)
+    write_photos(work / "photos", traits, rng, (4, 1))
+    fieldmark.train(work / "photos", attributes=work / "traits.csv", out=model, device="cpu", settings=SETTINGS)
+    photos = sorted(work.glob("photos/test/*/*"))[:50]
     client = TestClient(create_app(fieldmark.load(model), Limits(), hosts=["testserver"]))
-    for name, form in (("query", {}), ("query given", {"given": GIVEN})):
-        times = [time.perf_counter()]
+    print(f"{len(photos)} photos and {classes:,} classes")
+    for name, options in (("query", {}), ("query, given", {"given": GIVEN})):
+        for interface in interfaces:
+            print(f"  {interface:<9}{name:<18}{INTERFACES[interface]('query', [model, photos], options)}")
+        began = time.perf_counter()
         for photo in photos:
-            client.post("/api/query", files={"photo": photo.read_bytes()}, data=form).raise_for_status()
-            times.append(time.perf_counter())
-        first, *others = np.diff(times)
-        print(f"  {'http':<9}{name:<18}{first:.3f} s for the first request, and then {np.median(others):.3f} s")
+            client.post("/api/query", files={"photo": photo.read_bytes()}, data=options).raise_for_status()
+        print(f"  {'http':<9}{name:<18}{time.perf_counter() - began:.2f} s, one request after another", flush=True)
 
 
 def run_pool(work, photos, interfaces):
@@ -178,10 +183,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--classes", nargs="*", type=int, default=[200, 2000])
     parser.add_argument("--pools", nargs="*", type=int, default=[10_000, 100_000])
+    parser.add_argument("--given", nargs="*", type=int, default=[200, 2000], help="numbers of classes")
     parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
     given = parser.parse_args()
     print(hardware())
-    for job, size in [*((run, each) for each in given.classes), *((run_pool, each) for each in given.pools)]:
+    sizes = {run: given.classes, run_pool: given.pools, run_given: given.given}
+    for job, size in ((job, size) for job in sizes for size in sizes[job]):
         with tempfile.TemporaryDirectory() as work, patch.dict("os.environ", FIELDMARK_CACHE=f"{work}/cache"):
             job(Path(work), size, given.through)
 
