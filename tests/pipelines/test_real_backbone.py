@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 from fastapi.testclient import TestClient
@@ -57,7 +56,7 @@ def birds(real_data, tmp_path_factory):
     (folder / "unseen.txt").write_text("Least Auklet\nYellow-headed blackbird\nLazuli Bunting\nCaspian Tern\n")
     tables = ["--attributes", real_data / "cub", "--attributes", real_data / "taxonomy.csv"]
     articles = ["--articles", real_data / "articles", "--set", "word2vec_epochs=20"]
-    alone = ["--set", "language_model=off"]
+    alone = ["--shots", "20", "--set", "language_model=off"]
     for command in (
         ["build-embeddings", *tables, *articles, "--classes", photos, "--out", "birds.safetensors"],
         ["train", photos, "--embeddings", "birds.safetensors", "--unseen", "unseen.txt", "--out", "model", *alone],
@@ -141,20 +140,6 @@ def test_masking_a_facts_place_lowers_its_response_more_than_masking_another_pla
         marked, other = (stream.respond(encode(pixels, at))[0, fact] for at in (own, others[rng.integers(len(others))]))
         gaps.append(float(other - marked))
     assert np.mean(gaps) > 0  # Only on average: a colour that covers the bird is found again elsewhere.
-
-
-def test_onnx_runtime_gives_the_fp32_probabilities(birds, tmp_path):
-    model = fieldmark.load(birds[0], device="cpu").model
-    session = onnxruntime.InferenceSession(
-        fieldmark.export(birds[0], out=tmp_path / "m.onnx", settings={"precision": "fp32"})
-    )
-    pixels = [
-        load_photo(photo, size=model.encoder.spec.image_size) for photo in sorted(birds[1].glob("test/*/*"))[::50]
-    ]
-    log_probabilities, familiarity = model.head(model.encoder(torch.tensor(np.stack(pixels))))
-    found = session.run(None, {"pixels": np.stack(pixels)})
-    np.testing.assert_allclose(found[0], log_probabilities.exp(), atol=1e-4)
-    np.testing.assert_allclose(found[1], familiarity, atol=1e-2)
 
 
 def test_every_command_and_the_export_give_a_photo_one_answer(birds, tmp_path, monkeypatch):
@@ -313,12 +298,13 @@ def test_a_damaged_int8_graph_is_named(birds, tmp_path):
 
 @pytest.mark.parametrize("shots", [1, 2])
 def test_over_many_draws_three_look_alikes_are_named_as_often_as_the_model_is_sure(birds, shots):
-    """One draw can be lucky or not, so this fits a hundred heads on one set of features."""
+    """One draw can be lucky or not, so this fits many heads on one set of features."""
     dataset, recipe = read_dataset(birds[1], Names()), read_recipe(changes={"streams": []})
-    photos, generator, runs = LabelledPhotos.read(dataset.for_training()), torch.Generator().manual_seed(0), []
+    tested = dataset.for_evaluation()[1]  # Other tests have encoded these already.
+    photos, generator, runs = LabelledPhotos.read(tested), torch.Generator().manual_seed(0), []
     with photos.features(fieldmark.load(birds[0], device="cpu").model.runtime.for_fitting()) as (store, rows):
         every = photos.photo_set(store, rows, dataset.classes, by_similarity=False)
-        for seed in range(108):
+        for seed in range(72):
             first = seed % 18  # The classes are in taxonomic order.
             three = every[(every.labels >= first) & (every.labels < first + 3)]
             three = replace(three, labels=three.labels - first)

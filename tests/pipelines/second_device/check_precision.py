@@ -3,6 +3,8 @@
 import shutil
 from functools import partial
 
+import numpy as np
+import onnxruntime
 import pytest
 import timm
 import torch
@@ -10,6 +12,7 @@ from fastapi.testclient import TestClient
 from simulator import NAME
 
 import fieldmark
+from fieldmark.data.photos.decoding import load_photo
 from fieldmark.vision.runtime.int8_runner import Int8Extractor
 from fieldmark.vision.runtime.torch_runner import TorchExtractor
 from fieldmark.web.api import create_app
@@ -60,3 +63,15 @@ def test_the_commands_agree(has_nvidia_smi, has_gpu, device, expected, model, bo
         used.clear()
         command()
         assert used == {expected}, name
+
+
+def test_an_export_in_fp32_leaves_the_int8_graphs_aside(model, swatches, tmp_path):
+    photos, settings = sorted(swatches.photos.glob("test/*/0.png"))[:3], {"precision": "fp32"}
+    exported = fieldmark.export(model, out=tmp_path / "m.onnx", settings=settings)
+    assert b"MatMulInteger" not in exported.read_bytes()
+    pixels = np.stack([load_photo(photo, size=28) for photo in photos])
+    found = onnxruntime.InferenceSession(exported).run(None, {"pixels": pixels})[0]
+    expected = [
+        each.log_probabilities for each in fieldmark.load(model, device="cpu", settings=settings).scores(photos)
+    ]
+    np.testing.assert_allclose(found, np.exp(expected), atol=1e-4)
