@@ -188,7 +188,7 @@ def main():
     given = parser.parse_args()
     print(hardware())
     sizes = {run: given.classes, run_pool: given.pools, run_given: given.given}
-    for job, size in ((job, size) for job in sizes for size in sizes[job]):
+    for job, size in ((kind, each) for kind in sizes for each in sizes[kind]):
         with tempfile.TemporaryDirectory() as work, patch.dict("os.environ", FIELDMARK_CACHE=f"{work}/cache"):
             job(Path(work), size, given.through)
 
