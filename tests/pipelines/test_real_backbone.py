@@ -56,7 +56,7 @@ def birds(real_data, tmp_path_factory):
     (folder / "unseen.txt").write_text("Least Auklet\nYellow-headed blackbird\nLazuli Bunting\nCaspian Tern\n")
     tables = ["--attributes", real_data / "cub", "--attributes", real_data / "taxonomy.csv"]
     articles = ["--articles", real_data / "articles", "--set", "word2vec_epochs=20"]
-    alone = ["--shots", "20", "--set", "language_model=off"]
+    alone = ["--set", "language_model=off"]
     for command in (
         ["build-embeddings", *tables, *articles, "--classes", photos, "--out", "birds.safetensors"],
         ["train", photos, "--embeddings", "birds.safetensors", "--unseen", "unseen.txt", "--out", "model", *alone],
