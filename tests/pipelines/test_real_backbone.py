@@ -298,13 +298,12 @@ def test_a_damaged_int8_graph_is_named(birds, tmp_path):
 
 @pytest.mark.parametrize("shots", [1, 2])
 def test_over_many_draws_three_look_alikes_are_named_as_often_as_the_model_is_sure(birds, shots):
-    """One draw can be lucky or not, so this fits many heads on one set of features."""
+    """One draw can be lucky or not, so this fits a hundred heads on one set of features."""
     dataset, recipe = read_dataset(birds[1], Names()), read_recipe(changes={"streams": []})
-    tested = dataset.for_evaluation()[1]  # Other tests have encoded these already.
-    photos, generator, runs = LabelledPhotos.read(tested), torch.Generator().manual_seed(0), []
+    photos, generator, runs = LabelledPhotos.read(dataset.for_training()), torch.Generator().manual_seed(0), []
     with photos.features(fieldmark.load(birds[0], device="cpu").model.runtime.for_fitting()) as (store, rows):
         every = photos.photo_set(store, rows, dataset.classes, by_similarity=False)
-        for seed in range(72):
+        for seed in range(108):
             first = seed % 18  # The classes are in taxonomic order.
             three = every[(every.labels >= first) & (every.labels < first + 3)]
             three = replace(three, labels=three.labels - first)

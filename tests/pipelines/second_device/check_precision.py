@@ -70,8 +70,7 @@ def test_an_export_in_fp32_leaves_the_int8_graphs_aside(model, swatches, tmp_pat
     exported = fieldmark.export(model, out=tmp_path / "m.onnx", settings=settings)
     assert b"MatMulInteger" not in exported.read_bytes()
     pixels = np.stack([load_photo(photo, size=28) for photo in photos])
-    found = onnxruntime.InferenceSession(exported).run(None, {"pixels": pixels})[0]
-    expected = [
-        each.log_probabilities for each in fieldmark.load(model, device="cpu", settings=settings).scores(photos)
-    ]
-    np.testing.assert_allclose(found, np.exp(expected), atol=1e-4)
+    probabilities, familiarity = onnxruntime.InferenceSession(exported).run(None, {"pixels": pixels})
+    expected = list(fieldmark.load(model, device="cpu", settings=settings).scores(photos))
+    np.testing.assert_allclose(probabilities, np.exp([each.log_probabilities for each in expected]), atol=1e-4)
+    np.testing.assert_allclose(familiarity, [each.familiarity for each in expected], atol=1e-2)
