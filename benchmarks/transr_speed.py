@@ -19,7 +19,7 @@ from fieldmark.kg.transr.link_prediction import link_prediction
 
 DIM, BATCH = 120, 1024
 STOCK_BATCHES = 15
-ROUNDS = 2
+ROUNDS = 3
 
 
 def synthetic_graph(entities=15_000, relations=500, triples=200_000):
@@ -70,9 +70,10 @@ def main():
     graphs = {"synthetic": synthetic_graph(), "large synthetic": synthetic_graph(200_000, 500, 400_000)}
     if wn18:
         graphs["WN18"] = TriplesFactory.from_labeled_triples(labelled(wn18 / "train.tsv.gz"))
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads; triples a second, best of {ROUNDS}")
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads; triples a second, median ratio of {ROUNDS}")
     for name, graph in graphs.items():
-        stock, ours = np.max([(stock_speed(graph), our_speed(graph)) for _ in range(ROUNDS)], axis=0)
+        pairs = [(stock_speed(graph), our_speed(graph)) for _ in range(ROUNDS)]
+        stock, ours = sorted(pairs, key=lambda pair: pair[1] / pair[0])[ROUNDS // 2]
         size = f"{graph.num_entities:,} entities, {graph.num_relations} relations"
         print(f"{name} ({size}): stock pykeen {stock:,.0f}, fieldmark {ours:,.0f}, {ours / stock:.1f} times")
     if wn18:
