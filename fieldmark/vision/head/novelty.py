@@ -75,12 +75,18 @@ class Novelty(nn.Module):
             self.least_similarities.fill_(-1)
             return
         to_others, to_any = _similarities(vectors, photos)
-        scenes = len(photos.scenes.unique())
-        trust = scenes / (scenes + _SCENES_FOR_HALF_TRUST)
+        trust = _trust(photos)
         # A class that has few photos or none may be added later, and be less like the rest than these classes are.
         levels = [(to_others, min(trust, 0.5))] * 2 + [(to_any, trust)]
-        rises = [share * (values.quantile(_FLOOR_SHARE * rate) - _UNRELATED).clamp_min(0) for values, share in levels]
-        self.least_similarities = _UNRELATED + torch.stack(rises)
+        self.least_similarities = torch.stack([_least_similarity(values, share, rate) for values, share in levels])
+
+    def allow_for_tuning(self, similarities: Tensor, held: PhotoSet, *, rate: float) -> None:
+        """Lower the least similarities to what held-out photos reach, or with none to the level of a new class.
+
+        An encoder draws the photos that it learns towards their classes, and new photos lie further out.
+        """
+        most = _least_similarity(similarities, _trust(held), rate) if len(held) else self.least_similarities[0]
+        self.least_similarities = self.least_similarities.minimum(most)
 
     def fit_thresholds(self, known: Sequence[Resemblance], *, rate: float) -> None:
         """Mark about `rate` of each tier's photos unknown. A tier with too few photos copies its neighbour.
@@ -101,6 +107,15 @@ class Novelty(nn.Module):
             _, standing, shares = known[tier]
             slack = (standing - shares @ self.thresholds) / shares[:, tier].clamp_min(0.01)
             self.thresholds[tier] += slack.quantile(rate).clamp_max(0)
+
+
+def _trust(photos: PhotoSet) -> float:
+    scenes = len(photos.scenes.unique())
+    return scenes / (scenes + _SCENES_FOR_HALF_TRUST)
+
+
+def _least_similarity(similarities: Tensor, trust: float, rate: float) -> Tensor:
+    return _UNRELATED + trust * (similarities.quantile(_FLOOR_SHARE * rate) - _UNRELATED).clamp_min(0)
 
 
 def _similarities(vectors: Tensor, photos: PhotoSet) -> tuple[Tensor, Tensor]:

@@ -45,6 +45,9 @@ def calibrate(
         fusion.blend_weights = without_labels(has_pool=True)
     known = labelled if len(labelled) else photos.at_full_worth()
     novelty.fit_similarity(builder.store.vectors[known.rows], known, rate=rate)
+    if len(builder.tuned_on):
+        tested = (holdout.streams.similarity, holdout.photos) if holdout else (torch.zeros(0), PhotoSet.empty())
+        novelty.allow_for_tuning(*tested, rate=rate)
     if folds:
         novelty.fit_thresholds(_known_photos(folds, fusion), rate=rate)
     head.adopt(fusion, novelty)

@@ -40,3 +40,14 @@ def test_the_least_similarity_rises_from_that_of_unrelated_photos_as_scenes_show
     together.fit_similarity(vectors, PhotoSet(rows, rows // 2, rows, rows // 2), rate=0.04)
     assert apart.least_similarities.tolist() == pytest.approx([0.15, 0.15, 0.15 + 4 / 24 * (0.6 - 0.15)])
     assert together.least_similarities.tolist() == pytest.approx([0.15] * 3)
+
+
+@pytest.mark.parametrize(
+    ("similarities", "expected"),
+    [([0.55] * 20, [0.3, 0.3, 0.15 + 20 / 40 * (0.55 - 0.15)]), ([0.15] * 20, [0.15] * 3), ([], [0.3] * 3)],
+)
+def test_after_tuning_no_least_similarity_is_above_what_new_photos_reach(similarities, expected):
+    novelty, rows = Novelty(), torch.arange(len(similarities))
+    novelty.least_similarities = torch.tensor([0.3, 0.3, 0.9])
+    novelty.allow_for_tuning(torch.tensor(similarities), PhotoSet(rows, rows // 2, rows, rows), rate=0.04)
+    assert novelty.least_similarities.tolist() == pytest.approx(expected)

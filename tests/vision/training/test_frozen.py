@@ -1,5 +1,6 @@
 """Whole heads on made-up features, where the truth is known."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -141,3 +142,13 @@ def test_a_class_of_another_kind_added_from_one_photo_is_not_unknown(related):
     assert (log_probabilities.argmax(dim=1) == 40).all()
     assert (familiarity > 0).float().mean() > 0.9
     assert (related[0](Encoded(photos))[1] < 0).all()
+
+
+def test_photos_that_tuning_drew_towards_their_classes_do_not_make_new_ones_unknown(builder_of):
+    labels, means = torch.arange(10).repeat_interleave(100), torch.randn(10, 32)
+    rows, is_held = torch.arange(len(labels)), torch.arange(len(labels)) % 100 == 0
+    training = means[labels] + torch.where(is_held, 0.5, 0.05)[:, None] * torch.randn(len(labels), 32)
+    photos = PhotoSet(rows, labels, rows, rows)
+    builder = replace(builder_of(training, 10, streams="global"), tuned_on=photos[~is_held])
+    head = fit_head(builder, photos, torch.zeros(10), (photos[~is_held], photos[is_held])).head
+    assert (head(Encoded(means[labels] + 0.5 * torch.randn(len(labels), 32)))[1] < 0).float().mean() < 0.05
